@@ -1,0 +1,178 @@
+//! The checks that need no stored state. What cannot be decided never passes.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Result, refuse, unknown};
+use crate::metric::Nature;
+use crate::results::{Check, Growth, Metric, Outcome, Results, Status, StrategyResult, median};
+use crate::units;
+
+/// `rss=flat`, or `keyset:rss=flat` for one strategy: at most this growth.
+#[derive(Clone, Debug)]
+pub struct Expectation {
+    pub strategy: Option<String>,
+    pub metric: Metric,
+    pub at_most: Growth,
+}
+
+impl FromStr for Expectation {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Expectation> {
+        let Some((subject, growth)) = text.rsplit_once('=') else {
+            refuse!("write it as METRIC=GROWTH, such as rss=flat")
+        };
+        let (strategy, metric) = subject
+            .rsplit_once(':')
+            .map_or((None, subject), |(strategy, metric)| (Some(strategy.trim().to_owned()), metric));
+        let metric: Metric = metric.parse()?;
+        if metric.nature() == Nature::Ratio {
+            refuse!("{metric} is a ratio and has no growth");
+        }
+        let classes = [Growth::Flat, Growth::Linear, Growth::Quadratic];
+        let at_most = classes.into_iter().find(|class| class.to_string().eq_ignore_ascii_case(growth.trim()));
+        Ok(Expectation {
+            strategy,
+            metric,
+            at_most: at_most.ok_or_else(|| unknown("growth", growth, classes.map(|class| class.to_string())))?,
+        })
+    }
+}
+
+/// `keyset/cursor=1.5`: the one takes at most this many times as long as the other.
+#[derive(Clone, Debug)]
+pub struct TimeRatio {
+    pub strategy: String,
+    pub reference: String,
+    pub at_most: f64,
+}
+
+impl FromStr for TimeRatio {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<TimeRatio> {
+        let parse = || {
+            let (names, ratio) = text.rsplit_once('=')?;
+            let (strategy, reference) = names.split_once('/').filter(|(a, b)| a.trim() != b.trim())?;
+            let at_most = ratio
+                .trim()
+                .trim_end_matches('x')
+                .parse()
+                .ok()
+                .filter(|&ratio: &f64| ratio > 0.0 && ratio.is_finite())?;
+            Some(TimeRatio { strategy: strategy.trim().to_owned(), reference: reference.trim().to_owned(), at_most })
+        };
+        parse().ok_or_else(|| Error::Input("write it as STRATEGY/OTHER=RATIO, such as keyset/cursor=1.5".into()))
+    }
+}
+
+pub fn check(strategy: &str, subject: impl Into<String>, status: Status, message: impl Into<String>) -> Check {
+    Check { strategy: strategy.to_owned(), subject: subject.into(), status, message: message.into() }
+}
+
+pub fn outcome(strategy: &StrategyResult) -> Check {
+    let Some(point) = strategy.trouble() else {
+        let status = if strategy.last_ok().is_some() { Status::Passed } else { Status::Undecided };
+        return check(&strategy.name, "result", status, format!("right at {} sizes", strategy.points.len()));
+    };
+    let status =
+        if matches!(point.outcome, Outcome::Failed | Outcome::NotRun) { Status::Undecided } else { Status::Failed };
+    check(
+        &strategy.name,
+        "result",
+        status,
+        format!("{} at {}: {}", point.outcome, units::rows(point.rows), point.detail.as_deref().unwrap_or_default()),
+    )
+}
+
+pub fn churn(strategy: &StrategyResult) -> Option<Check> {
+    let churn = strategy.worst_churn()?;
+    let status = if churn.missed + churn.repeated == 0 { Status::Passed } else { Status::Failed };
+    Some(check(
+        &strategy.name,
+        "churn",
+        status,
+        format!("missed {} untouched rows and repeated {}", churn.missed, churn.repeated),
+    ))
+}
+
+/// `origin` says where the limit comes from, as in "expected" or "was".
+pub fn growth(strategy: &StrategyResult, metric: Metric, at_most: Growth, origin: &str) -> Check {
+    let figures: Vec<_> = strategy
+        .ok_points()
+        .filter_map(|point| {
+            Some(format!("{} at {}", metric.format(point.get(metric)?), units::count(point.rows as f64)))
+        })
+        .collect();
+    let figures = figures[figures.len().saturating_sub(3)..].join(", ");
+    let (status, message) = match strategy.growth.get(&metric) {
+        None => (Status::Undecided, format!("{origin} {at_most}, but it was not measured")),
+        Some(Growth::Unclear) => {
+            (Status::Undecided, format!("{origin} {at_most}, now unclear ({figures}); larger sizes would tell"))
+        }
+        Some(&found) => (
+            if found <= at_most { Status::Passed } else { Status::Failed },
+            format!("{origin} {at_most}, now {found} ({figures})"),
+        ),
+    };
+    check(&strategy.name, format!("{metric} growth"), status, message)
+}
+
+pub fn budget(strategy: &StrategyResult, rows: u64, budget: u64) -> Check {
+    let (budget, limit) = (budget as f64, units::bytes(budget as f64));
+    let measured = strategy.ok_points().chain(&strategy.confirmed).filter(|point| point.rows <= rows);
+    let over = measured.filter_map(|point| Some((point.rows, point.get(Metric::Rss)?))).find(|&(_, rss)| rss > budget);
+    let (status, message) = match (strategy.estimate(Metric::Rss), over) {
+        (_, Some((rows, rss))) => (
+            Status::Failed,
+            format!("the budget is {limit}, and it took {} at {}", units::bytes(rss), units::rows(rows)),
+        ),
+        (None, _) => {
+            (Status::Undecided, format!("the budget is {limit}, but its growth is unclear; larger sizes would tell"))
+        }
+        (Some(rss), _) => {
+            let status = match () {
+                () if rss.high <= budget => Status::Passed,
+                () if rss.value > budget => Status::Failed,
+                () => Status::Undecided,
+            };
+            (
+                status,
+                format!(
+                    "the budget is {limit}, and the forecast {} ({} to {})",
+                    units::bytes(rss.value),
+                    units::bytes(rss.low),
+                    units::bytes(rss.high)
+                ),
+            )
+        }
+    };
+    check(&strategy.name, format!("rss at {}", units::rows(rows)), status, message)
+}
+
+/// The two ran in turn, so each pair of trials shared the machine's mood.
+pub fn time_ratio(results: &Results, ratio: &TimeRatio) -> Check {
+    let measure = || {
+        let (strategy, reference) = (results.strategy(&ratio.strategy)?, results.strategy(&ratio.reference)?);
+        let (own, other) = strategy
+            .ok_points()
+            .rev()
+            .find_map(|own| Some((own, reference.ok_points().find(|other| other.rows == own.rows)?)))?;
+        let mut ratios: Vec<_> = own
+            .samples
+            .get(&Metric::Time)?
+            .iter()
+            .zip(other.samples.get(&Metric::Time)?)
+            .map(|(own, other)| own / other)
+            .collect();
+        Some((median(&mut ratios), own.rows))
+    };
+    let (status, message) = match measure() {
+        None => (Status::Undecided, "the two did not finish at a common size".to_owned()),
+        Some((found, rows)) => (
+            if found <= ratio.at_most { Status::Passed } else { Status::Failed },
+            format!("expected at most {}x, now {}x at {}", ratio.at_most, units::figure(found), units::rows(rows)),
+        ),
+    };
+    check(&ratio.strategy, format!("time against {}", ratio.reference), status, message)
+}

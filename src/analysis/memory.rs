@@ -1,0 +1,120 @@
+//! The growth of a peak. It is judged on the largest sizes alone, since caches fill at the small ones.
+
+use super::model::Curve;
+use super::series::{self, Sample, curvature, exponent, slope};
+use crate::results::{Growth, Metric, StrategyResult};
+
+const KIB: f64 = 1024.0;
+const SQLITE_CACHE: f64 = 2200.0 * KIB;
+/// Over fewer added rows than these, a real leak would hide in the noise.
+const ROWS_TO_SEE_IN_HEAP: f64 = 2000.0;
+const ROWS_TO_SEE_IN_RSS: f64 = 10_000.0;
+
+/// How far two runs of the same thing differ.
+fn noise(strategy: &StrategyResult, metric: Metric, value: f64) -> f64 {
+    let extra_workers = (strategy.workers.unwrap_or(1) - 1) as f64;
+    match metric {
+        // How many buffers the workers touch at once depends on their timing.
+        Metric::Rss => 320.0 * KIB + 0.015 * value + 1024.0 * KIB * extra_workers,
+        Metric::Heap => 24.0 * KIB + 0.005 * value + 0.2 * value * extra_workers.min(1.0),
+        _ => 64.0 * KIB + 0.03 * value,
+    }
+}
+
+pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> Option<Curve> {
+    let samples = series::telling(strategy, measured);
+    let growth = classify(strategy, metric, &samples)?;
+    let [.., before, last] = &samples[..] else { return None };
+    let noise = noise(strategy, metric, last.value);
+    let cache = SQLITE_CACHE * strategy.workers.unwrap_or(1) as f64;
+    match (growth, samples.last_chunk::<3>()) {
+        (Growth::Flat, _) => {
+            let band = noise.max(0.04 * last.value);
+            Some(Curve::flat(
+                last.value,
+                [band, band + if last.fits_cache && metric != Metric::ServerMemory { cache } else { 0.0 }],
+            ))
+        }
+        (Growth::Quadratic, Some(three)) => {
+            let per_row_squared = curvature(three);
+            let per_row = slope(before, last) - per_row_squared * (before.rows + last.rows);
+            Some(Curve { growth, start: last.value, per_row, per_row_squared, gain: [0.6, 1.5], noise: [noise; 2] })
+        }
+        (_, three) => {
+            let steady = three.map(|[first, ..]| first).filter(|first| !first.fits_cache);
+            let (from, recent) = (steady.unwrap_or(before), slope(before, last));
+            let rise = last.value - from.value;
+            let per_row = slope(from, last);
+            let doubt = 0.04 + (recent / per_row - 1.0).abs() + noise / 2.0 / rise;
+            let filling = if from.fits_cache { cache * (1.0 - from.rows / last.rows) / rise } else { 0.0 };
+            // A buffer that doubles holds up to twice what it uses, and the sizes cannot tell where in its cycle it is.
+            let gain = if metric == Metric::Heap {
+                [0.65 - doubt - filling, 1.6 + doubt]
+            } else {
+                [1.0 - doubt - filling, 1.0 + doubt]
+            };
+            Some(Curve {
+                growth,
+                start: last.value,
+                per_row,
+                per_row_squared: 0.0,
+                gain: gain.map(|gain| gain.max(0.0)),
+                noise: [noise; 2],
+            })
+        }
+    }
+}
+
+fn classify(strategy: &StrategyResult, metric: Metric, samples: &[Sample]) -> Option<Growth> {
+    let other = |metric| own_class(strategy, metric, &series::telling(strategy, &series::measured(strategy, metric)));
+    let [.., before, last] = samples else { return None };
+    let own = own_class(strategy, metric, samples);
+    let heap_known = !series::measured(strategy, Metric::Heap).is_empty();
+    match (metric, own) {
+        // The heap is exact, so it sees a leak that is still within the noise of RSS, and vouches for a short stretch.
+        (Metric::Rss, Some(Growth::Flat)) if heap_known => other(Metric::Heap).filter(|&heap| heap == Growth::Flat),
+        (Metric::Rss, Some(Growth::Flat)) => own.filter(|_| last.rows - before.rows >= ROWS_TO_SEE_IN_RSS),
+        (Metric::Rss, None) if heap_known && other(Metric::Heap) == Some(Growth::Flat) => {
+            // The allocator and the kernel round a flat heap up by a little, now and then.
+            (last.value - before.value <= 3.0 * noise(strategy, metric, last.value)).then_some(Growth::Flat)
+        }
+        // Doubling makes the heap a staircase, while RSS follows the pages that are really used.
+        (Metric::Heap, None | Some(Growth::Quadratic))
+            if other(Metric::Rss) == Some(Growth::Linear) && last.value > 1.2 * before.value =>
+        {
+            Some(Growth::Linear)
+        }
+        _ => own,
+    }
+}
+
+fn own_class(strategy: &StrategyResult, metric: Metric, samples: &[Sample]) -> Option<Growth> {
+    let [.., before, last] = samples else { return None };
+    let (rise, noise) = (last.value - before.value, noise(strategy, metric, last.value));
+    let three = samples.last_chunk::<3>();
+    // Growth would show in both steps, so a small rise after none is one page that was a little larger than any before.
+    let one_off = three
+        .is_some_and(|[first, ..]| rise <= 0.08 * last.value && before.value - first.value <= rise / 8.0)
+        && metric == Metric::Heap;
+    if rise <= noise || one_off {
+        return (last.rows - before.rows >= ROWS_TO_SEE_IN_HEAP).then_some(Growth::Flat);
+    }
+    let first = three.map_or(before, |[first, ..]| first);
+    let cache = if first.fits_cache && metric != Metric::ServerMemory {
+        SQLITE_CACHE * strategy.workers.unwrap_or(1) as f64
+    } else {
+        0.0
+    };
+    if last.value - first.value <= 1.5 * cache + 2.0 * noise {
+        return None;
+    }
+    match three {
+        Some(three) => match exponent(three)? {
+            0.75..1.45 => Some(Growth::Linear),
+            1.8..2.3 => Some(Growth::Quadratic),
+            _ => None,
+        },
+        // Two sizes show no bend, so only a rise that keeps pace with the rows counts.
+        None => (0.5..1.3).contains(&series::rough_exponent(before, last)).then_some(Growth::Linear),
+    }
+}

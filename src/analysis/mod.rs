@@ -1,0 +1,81 @@
+//! Growth, forecast, verdict and gate: pure functions of results.
+
+pub mod baseline;
+mod counter;
+mod duration;
+pub mod gate;
+mod memory;
+pub mod model;
+mod series;
+mod verdict;
+
+use self::model::Models;
+use crate::results::{Estimate, Forecast, Growth, Metric, Results, StrategyResult};
+
+/// Fills in everything that follows from the measured points.
+pub fn conclude(results: &mut Results) {
+    add_speed_ups(&mut results.strategies);
+    for strategy in &mut results.strategies {
+        let models = Models::fit(strategy);
+        let rows = results.options.forecast;
+        strategy.growth = models.growth();
+        strategy.costs = models.classed().filter_map(|(metric, model)| Some((metric, model.cost()?))).collect();
+        let mut metrics: std::collections::BTreeMap<_, _> =
+            models.classed().map(|(metric, model)| (metric, model.at(rows as f64))).collect();
+        let per_size = strategy
+            .last_ok()
+            .and_then(|point| Some(point.get(Metric::RowsPerSecond)? * point.get(Metric::Time)? / point.rows as f64));
+        if let Some((time, per_size)) = metrics.get(&Metric::Time).zip(per_size).filter(|(time, _)| time.low > 0.0) {
+            let handled = per_size * rows as f64;
+            metrics.insert(
+                Metric::RowsPerSecond,
+                Estimate { value: handled / time.value, low: handled / time.high, high: handled / time.low },
+            );
+        }
+        strategy.forecast = (!metrics.is_empty()).then_some(Forecast { rows, metrics });
+        strategy.outgrows_budget_at =
+            results.options.budget.and_then(|budget| models.get(Metric::Rss)?.rows_at(budget as f64));
+    }
+    results.verdict = verdict::decide(results);
+}
+
+/// Whether more rows would teach nothing: the classes are known, and a fit without the largest size predicts it.
+pub fn is_settled(strategy: &StrategyResult) -> bool {
+    let Some(last) = strategy.last_ok() else { return false };
+    let mut earlier = strategy.clone();
+    earlier.points.retain(|point| point.rows < last.rows);
+    let (now, before) = (Models::fit(strategy), Models::fit(&earlier));
+    [Metric::Rss, Metric::Heap, Metric::DbWork, Metric::Time].into_iter().all(|metric| {
+        let Some(fact) = last.get(metric) else { return true };
+        now.get(metric).zip(before.get(metric)).is_some_and(|(now, before)| {
+            let predicted = before.at(last.rows as f64);
+            now.growth == before.growth && (predicted.low..=predicted.high).contains(&fact)
+        })
+    })
+}
+
+pub fn has_flat_memory(strategy: &StrategyResult) -> bool {
+    Models::fit(strategy).get(Metric::Rss).is_some_and(|model| model.growth == Growth::Flat)
+}
+
+/// A split job is held against the same strategy on one worker, or else against the plain way to do the job.
+fn add_speed_ups(strategies: &mut [StrategyResult]) {
+    let all = strategies.to_vec();
+    for strategy in strategies.iter_mut().filter(|strategy| strategy.workers.is_some()) {
+        let alone = all
+            .iter()
+            .find(|other| other.does == strategy.does && other.chunk == strategy.chunk && other.workers == Some(1));
+        let Some(alone) =
+            alone.or_else(|| all.iter().find(|other| matches!(other.name.as_str(), "cursor" | "batched-update")))
+        else {
+            continue;
+        };
+        for point in &mut strategy.points {
+            let time_alone =
+                alone.ok_points().find(|other| other.rows == point.rows).and_then(|other| other.get(Metric::Time));
+            point
+                .metrics
+                .extend(time_alone.zip(point.get(Metric::Time)).map(|(alone, split)| (Metric::SpeedUp, alone / split)));
+        }
+    }
+}

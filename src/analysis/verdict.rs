@@ -1,0 +1,257 @@
+//! Names the strategy to use, and says what becomes of the others.
+
+use crate::results::{Growth, Metric, Outcome, Results, StrategyResult, Verdict};
+use crate::units;
+
+/// Two times that differ by less than this, or than their own spreads, are a tie.
+const TIE: f64 = 0.05;
+
+struct Judge<'a> {
+    results: &'a Results,
+    size: String,
+    budget: Option<f64>,
+}
+
+fn growth(strategy: &StrategyResult, metric: Metric) -> Option<Growth> {
+    strategy.growth.get(&metric).copied()
+}
+
+fn forecast(strategy: &StrategyResult, metric: Metric) -> Option<f64> {
+    strategy.estimate(metric).map(|estimate| estimate.value)
+}
+
+/// Two significant digits, since these follow "about".
+fn rough(value: f64) -> f64 {
+    let step = 10f64.powf(value.log10().floor() - 1.0);
+    if value > 0.0 { (value / step).round() * step } else { 0.0 }
+}
+
+fn listed(names: &[&str]) -> String {
+    match names {
+        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+pub fn decide(results: &Results) -> Verdict {
+    let judge = Judge {
+        results,
+        size: units::rows(results.options.forecast),
+        budget: results.options.budget.map(|bytes| bytes as f64),
+    };
+    let destination = results.strategies.iter().map(|strategy| strategy.destination).min();
+    let rivals: Vec<_> =
+        results.strategies.iter().filter(|strategy| Some(strategy.destination) == destination).collect();
+    let eligible: Vec<_> = rivals
+        .iter()
+        .copied()
+        .filter(|strategy| is_right(strategy) && !strategy.warm && judge.fits(strategy))
+        .collect();
+    let Some(fastest) = eligible.iter().copied().min_by(|a, b| judge.time(a).total_cmp(&judge.time(b))) else {
+        let sentences = [Some(judge.nothing_fits(&rivals)), judge.fates(None)];
+        return Verdict { pick: None, sentences: sentences.into_iter().flatten().collect() };
+    };
+    let tied: Vec<_> = eligible.iter().copied().filter(|strategy| judge.ties(strategy, fastest)).collect();
+    let memory = |strategy: &StrategyResult, metric| forecast(strategy, metric).unwrap_or(f64::MAX);
+    let least_rss = tied.iter().map(|strategy| memory(strategy, Metric::Rss)).fold(f64::MAX, f64::min);
+    // RSS has its own noise, and within that the heap decides.
+    let leanest = tied.iter().filter(|strategy| memory(strategy, Metric::Rss) <= least_rss * 1.04);
+    let pick =
+        leanest.min_by(|a, b| memory(a, Metric::Heap).total_cmp(&memory(b, Metric::Heap))).map_or(fastest, |pick| pick);
+    let sentences = [Some(judge.reason(pick, &tied)), judge.price(pick, &eligible), judge.fates(Some(pick))];
+    Verdict { pick: Some(pick.name.clone()), sentences: sentences.into_iter().flatten().collect() }
+}
+
+fn is_right(strategy: &StrategyResult) -> bool {
+    let loses_rows = strategy.worst_churn().is_some_and(|churn| churn.missed + churn.repeated > 0);
+    strategy.outcome() == Outcome::Ok && strategy.last_ok().is_some() && !loses_rows
+}
+
+impl Judge<'_> {
+    fn fits(&self, strategy: &StrategyResult) -> bool {
+        let confirmed = strategy.confirmed.as_ref().and_then(|point| point.get(Metric::Rss)).unwrap_or(0.0);
+        match self.budget {
+            Some(budget) => strategy.estimate(Metric::Rss).is_some_and(|rss| rss.high.max(confirmed) <= budget),
+            None => growth(strategy, Metric::Rss) == Some(Growth::Flat),
+        }
+    }
+
+    /// The time at the forecast size. One that could not be forecast ranks last.
+    fn time(&self, strategy: &StrategyResult) -> f64 {
+        let measured = || strategy.last_ok().and_then(|point| Some(point.get(Metric::Time)? / point.rows as f64));
+        let confirmed = strategy.confirmed.as_ref().and_then(|point| point.get(Metric::Time));
+        confirmed.or(forecast(strategy, Metric::Time)).or_else(|| Some(1e30 * measured()?)).unwrap_or(f64::MAX)
+    }
+
+    fn ties(&self, a: &StrategyResult, b: &StrategyResult) -> bool {
+        let spread = |strategy: &StrategyResult| {
+            strategy.last_ok().and_then(|point| point.spread(Metric::Time)).unwrap_or(TIE).min(0.15)
+        };
+        self.time(a) <= self.time(b) * (1.0 + TIE.max(spread(a) + spread(b)))
+    }
+
+    fn cost(&self, strategy: &StrategyResult) -> String {
+        let parts = [(Metric::Time, units::seconds as fn(f64) -> String), (Metric::Rss, units::bytes)];
+        let parts: Vec<_> = parts
+            .iter()
+            .filter_map(|(metric, show)| Some(show(rough_in_unit(*metric, forecast(strategy, *metric)?))))
+            .collect();
+        format!("about {} at {}", parts.join(" and "), self.size)
+    }
+
+    fn reason(&self, pick: &StrategyResult, tied: &[&StrategyResult]) -> String {
+        let others: Vec<_> =
+            tied.iter().map(|strategy| strategy.name.as_str()).filter(|&name| name != pick.name).collect();
+        let field = self
+            .budget
+            .map_or("with flat memory".to_owned(), |budget| format!("that fits in {}", units::bytes(budget)));
+        let why = match (&others[..], self.results.strategies.len()) {
+            (_, 1) => format!(
+                "it is right and {}",
+                self.budget
+                    .map_or("its memory is flat".to_owned(), |budget| format!("fits in {}", units::bytes(budget)))
+            ),
+            ([], _) => format!("it is the fastest strategy {field}"),
+            _ => format!("it ties with {} as the fastest {field}, and needs the least memory", listed(&others)),
+        };
+        format!("Use {}: {why}, {}.", pick.name, self.cost(pick))
+    }
+
+    /// What the pick costs others: locks, waits and a server's memory.
+    fn price(&self, pick: &StrategyResult, eligible: &[&StrategyResult]) -> Option<String> {
+        let fastest_where = |gentle: &dyn Fn(&StrategyResult) -> bool| {
+            eligible
+                .iter()
+                .copied()
+                .filter(|strategy| gentle(strategy))
+                .min_by(|a, b| self.time(a).total_cmp(&self.time(b)))
+        };
+        let lock = |strategy: &StrategyResult| {
+            forecast(strategy, Metric::LongestTransaction)
+                .or_else(|| strategy.last_ok()?.get(Metric::LongestTransaction))
+        };
+        let wait = |strategy: &StrategyResult| strategy.worst_churn().map(|churn| churn.longest_wait);
+        let mut prices = Vec::new();
+        if let Some(held) = lock(pick)
+            && let Some(gentle) = fastest_where(&|other| lock(other).is_some_and(|other| other < held / 10.0))
+        {
+            let (held, brief) = (units::seconds(rough(held)), units::seconds(rough(lock(gentle)?)));
+            prices.push(format!(
+                "holds its locks for about {held}, where {} holds them for {brief} at a time",
+                gentle.name
+            ));
+        }
+        if let Some(waited) = wait(pick).filter(|&waited| waited > 0.02)
+            && let Some(gentle) = fastest_where(&|other| wait(other).is_some_and(|other| other < waited / 3.0))
+        {
+            let (waited, brief) = (units::seconds(waited), units::seconds(wait(gentle)?));
+            prices.push(format!("made another writer wait {waited}, where {} made it wait {brief}", gentle.name));
+        }
+        if growth(pick, Metric::DbWork) == Some(Growth::Quadratic) {
+            prices.push("makes the database's work grow with the square of the rows".to_owned());
+        }
+        let server = forecast(pick, Metric::ServerMemory).or_else(|| pick.last_ok()?.get(Metric::ServerMemory));
+        let uses_cache = pick.last_ok()?.get(Metric::HitRate).is_some() && pick.name.starts_with("redis");
+        if let Some(server) = server.filter(|&server| uses_cache || Some(server) > forecast(pick, Metric::Rss)) {
+            prices.push(format!("also keeps about {} in servers", units::bytes(server)));
+        }
+        (!prices.is_empty()).then(|| format!("But it {}.", prices.join(", and ")))
+    }
+
+    fn nothing_fits(&self, rivals: &[&StrategyResult]) -> String {
+        let right: Vec<_> = rivals.iter().copied().filter(|strategy| is_right(strategy)).collect();
+        let least = right
+            .iter()
+            .filter_map(|strategy| Some((strategy, strategy.estimate(Metric::Rss)?.high)))
+            .min_by(|a, b| a.1.total_cmp(&b.1));
+        let fastest = right.iter().min_by(|a, b| self.time(a).total_cmp(&self.time(b)));
+        let unclear = right.iter().any(|strategy| strategy.estimate(Metric::Rss).is_none());
+        match (fastest, least, self.budget) {
+            (None, ..) => "No strategy finished with the right result.".to_owned(),
+            (Some(fastest), ..) if unclear => format!(
+                "No strategy is picked, since these sizes do not show whose memory holds up (try larger --rows, or `rowgauge init` to grow a look-alike table); {} was the fastest.",
+                fastest.name
+            ),
+            (_, Some((least, high)), Some(budget)) => {
+                format!(
+                    "Nothing fits in {} at {}: the leanest, {}, needs up to {}.",
+                    units::bytes(budget),
+                    self.size,
+                    least.name,
+                    units::bytes(high)
+                )
+            }
+            _ => "No strategy has flat memory; give a --budget to pick one that fits.".to_owned(),
+        }
+    }
+
+    fn fate(&self, strategy: &StrategyResult, pick: Option<&StrategyResult>) -> Option<String> {
+        let name = &strategy.name;
+        if let Some(point) = strategy.trouble() {
+            let rows = units::rows(point.rows);
+            return match point.outcome {
+                Outcome::WrongOutput => Some(format!("{name} gives a wrong result")),
+                Outcome::OutOfMemory => Some(format!("{name} ran out of memory at {rows}")),
+                Outcome::Timeout => Some(format!("{name} timed out at {rows}")),
+                Outcome::Failed => Some(format!("{name} failed at {rows}")),
+                Outcome::Ok | Outcome::NotRun => None,
+            };
+        }
+        if let Some(churn) = strategy.worst_churn().filter(|churn| churn.missed + churn.repeated > 0) {
+            return Some(format!(
+                "{name} missed {} rows and repeated {} while another session wrote",
+                churn.missed, churn.repeated
+            ));
+        }
+        let faster = pick.is_some_and(|pick| pick.destination == strategy.destination && !self.ties(pick, strategy));
+        let lead = if faster { format!("{name} is faster but") } else { name.clone() };
+        let rss = strategy.estimate(Metric::Rss);
+        let time = forecast(strategy, Metric::Time).map(|time| units::seconds(rough_in_unit(Metric::Time, time)));
+        let slower = pick
+            .filter(|pick| pick.destination == strategy.destination)
+            .map_or(1.0, |pick| self.time(strategy) / self.time(pick));
+        match (self.budget, rss) {
+            (Some(budget), Some(rss)) if rss.value > budget => {
+                Some(match strategy.outgrows_budget_at.filter(|&rows| rows > 0) {
+                    Some(rows) => format!(
+                        "{lead} passes {} at about {}",
+                        units::bytes(budget),
+                        units::rows(rough(rows as f64) as u64)
+                    ),
+                    None => format!("{lead} needs more than {} at any size", units::bytes(budget)),
+                })
+            }
+            (Some(budget), Some(rss)) if rss.high > budget => Some(format!("{lead} may pass {}", units::bytes(budget))),
+            (None, Some(rss)) if growth(strategy, Metric::Rss) != Some(Growth::Flat) => {
+                Some(format!("{lead} grows to about {}", units::bytes(rough_in_unit(Metric::Rss, rss.value))))
+            }
+            _ if pick.is_some_and(|pick| pick.name == *name) => None,
+            _ if growth(strategy, Metric::Time) == Some(Growth::Quadratic) => {
+                Some(format!("{name}'s work is quadratic: about {}", time?))
+            }
+            (_, None) if faster => Some(format!("{lead} its memory growth is unclear")),
+            _ if slower > 10.0 => Some(format!("{name} takes about {}", time?)),
+            _ => None,
+        }
+    }
+
+    /// It starts with a word of its own, since a name keeps its case.
+    fn fates(&self, pick: Option<&StrategyResult>) -> Option<String> {
+        let fates: Vec<_> = self.results.strategies.iter().filter_map(|strategy| self.fate(strategy, pick)).collect();
+        (!fates.is_empty()).then(|| {
+            format!("{} {}.", if pick.is_some() { "Of the others," } else { "As for each," }, fates.join("; "))
+        })
+    }
+}
+
+/// Rounds in the unit that the value is shown in.
+fn rough_in_unit(metric: Metric, value: f64) -> f64 {
+    let unit = match (metric, value) {
+        (Metric::Time, 172_800.0..) => 86_400.0,
+        (Metric::Time, 7200.0..) => 3600.0,
+        (Metric::Time, 120.0..) => 60.0,
+        (Metric::Time, _) => 1.0,
+        _ => 1024f64.powf(value.max(1.0).log(1024.0).floor()),
+    };
+    rough(value / unit) * unit
+}

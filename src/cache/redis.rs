@@ -1,0 +1,88 @@
+//! A cache in Redis that touches no key outside its own prefix.
+
+use std::time::Duration;
+
+use super::Cache;
+use crate::error::{Error, Result, refuse};
+use crate::secret;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A cache in Redis, which can outlive the run that filled it.
+pub struct RedisCache {
+    connection: redis::Connection,
+    prefix: String,
+    expiry: Duration,
+}
+
+impl From<redis::RedisError> for Error {
+    fn from(error: redis::RedisError) -> Error {
+        Error::Unavailable(secret::redact(&format!("Redis failed: {error}")))
+    }
+}
+
+impl RedisCache {
+    /// Keys are `namespace:version:key`, and each lasts for `expiry`.
+    ///
+    /// Change `version` whenever the data behind the cache changes, and no run will see an old entry.
+    pub fn connect(url: &str, namespace: &str, version: &str, expiry: Duration) -> Result<RedisCache> {
+        if namespace.is_empty() || expiry < Duration::from_millis(1) {
+            refuse!("a Redis cache needs a namespace and an expiry");
+        }
+        let Ok(client) = redis::Client::open(url) else {
+            refuse!("the Redis URL cannot be read; write it like redis://localhost:6379/0")
+        };
+        let connection = client.get_connection_with_timeout(TIMEOUT).map_err(|error| {
+            Error::Unavailable(secret::redact(&format!("cannot connect to Redis at {url}: {error}")))
+        })?;
+        connection.set_read_timeout(Some(TIMEOUT))?;
+        connection.set_write_timeout(Some(TIMEOUT))?;
+        // A colon in the version could otherwise reach into another version's keys.
+        Ok(RedisCache {
+            connection,
+            prefix: format!("{namespace}:{}:", version.replace('%', "%25").replace(':', "%3A")),
+            expiry,
+        })
+    }
+
+    fn key(&self, key: &[u8]) -> Vec<u8> {
+        [self.prefix.as_bytes(), key].concat()
+    }
+
+    fn own_keys(&mut self) -> Result<Vec<Vec<u8>>> {
+        let pattern: String = self.prefix.chars().flat_map(|c| ['\\', c]).chain(['*']).collect();
+        let mut scan = redis::cmd("SCAN");
+        scan.cursor_arg(0).arg("MATCH").arg(pattern).arg("COUNT").arg(10_000);
+        let mut keys = scan.iter(&mut self.connection)?.collect::<Result<Vec<_>, _>>()?;
+        keys.sort_unstable();
+        keys.dedup();
+        Ok(keys)
+    }
+
+    /// The bytes that this cache's keys take in Redis.
+    pub(crate) fn memory(&mut self) -> Result<u64> {
+        let mut pipeline = redis::pipe();
+        pipeline.cmd("PING").ignore();
+        self.own_keys()?.iter().for_each(|key| _ = pipeline.cmd("MEMORY").arg("USAGE").arg(key));
+        Ok(pipeline.query::<Vec<Option<u64>>>(&mut self.connection)?.into_iter().flatten().sum())
+    }
+
+    pub(crate) fn clear(&mut self) -> Result<()> {
+        Ok(self.own_keys()?.chunks(1000).try_for_each(|keys| redis::cmd("DEL").arg(keys).exec(&mut self.connection))?)
+    }
+}
+
+impl Cache for RedisCache {
+    fn get_many(&mut self, keys: &[&[u8]]) -> Result<Vec<Option<Vec<u8>>>> {
+        let keys: Vec<_> = keys.iter().map(|key| self.key(key)).collect();
+        Ok(if keys.is_empty() { Vec::new() } else { redis::cmd("MGET").arg(keys).query(&mut self.connection)? })
+    }
+
+    fn set_many(&mut self, entries: &[(&[u8], Vec<u8>)]) -> Result<()> {
+        let mut pipeline = redis::pipe();
+        for (key, value) in entries {
+            pipeline.cmd("SET").arg(self.key(key)).arg(value).arg("PX").arg(self.expiry.as_millis() as u64).ignore();
+        }
+        if entries.is_empty() { Ok(()) } else { Ok(pipeline.exec(&mut self.connection)?) }
+    }
+}

@@ -1,0 +1,111 @@
+//! `rowgauge export`
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::progress::Meter;
+use crate::db::source::Selection;
+use crate::error::Result;
+use crate::transfer::parts::Shard;
+use crate::transfer::{Export, ExportStrategy};
+use crate::units::{self, parse_count};
+
+/// What is exported, and in which form.
+#[derive(Args)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("source").required(true))]
+pub struct Subject {
+    /// The table or view to export.
+    #[arg(long, group = "source")]
+    table: Option<String>,
+    /// The query to export.
+    #[arg(long, value_name = "SQL", group = "source", allow_hyphen_values = true)]
+    query: Option<String>,
+    /// The columns to order, page and shard by, such as "day DESC, id". [default: the primary key]
+    #[arg(long, value_name = "COLS")]
+    key: Option<String>,
+    /// Writes for Excel: a byte-order mark, and no cell that runs as a formula.
+    #[arg(long)]
+    pub spreadsheet: bool,
+}
+
+impl Subject {
+    pub fn selection(&self) -> Selection {
+        let selection = self
+            .table
+            .as_ref()
+            .map_or_else(|| Selection::query(self.query.clone().unwrap_or_default()), Selection::table);
+        self.key.iter().fold(selection, Selection::key)
+    }
+
+    pub fn export(&self, db: &str) -> Export<'_> {
+        Export::new(db, self.selection()).spreadsheet(self.spreadsheet)
+    }
+}
+
+/// Write a table or query to CSV: exactly, from one consistent state, in flat memory.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  rowgauge export --db shop.db --table orders --out orders.csv
+  rowgauge export --db postgres://app@db.example/shop --query 'SELECT id, total FROM orders' --out - | gzip > orders.csv.gz
+  rowgauge export --db mysql://app@localhost/shop --table orders --out orders.csv --resume
+  rowgauge export --db shop.db --table orders --shard 0/4 --out parts/0.csv")]
+pub struct ExportCommand {
+    /// A SQLite path, or a postgres:// or mysql:// URL.
+    #[arg(long, value_name = "URL")]
+    db: String,
+    #[command(flatten)]
+    subject: Subject,
+    /// The file to write, or - for standard output.
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// How to read. [default: the fastest flat-memory way that is right for the source]
+    #[arg(long, ignore_case = true)]
+    strategy: Option<ExportStrategy>,
+    /// Rows in a chunk, for a strategy that has chunks.
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    chunk: Option<u64>,
+    /// Reads on this many connections, from one snapshot. The file is the same for any number.
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    workers: Option<u64>,
+    /// Writes part I of N, counting from 0, for `rowgauge merge`.
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Keeps a checkpoint, and goes on from it if there is one. The file then spans several states of the data.
+    #[arg(long)]
+    resume: bool,
+    /// Fails if there are more rows than this.
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    max_rows: Option<u64>,
+}
+
+impl ExportCommand {
+    pub fn run(self) -> Result<()> {
+        let meter = Meter::new();
+        let export = self
+            .subject
+            .export(&self.db)
+            .strategy(self.strategy)
+            .chunk(self.chunk)
+            .workers(self.workers)
+            .shard(self.shard);
+        let export = export
+            .resume(self.resume)
+            .max_rows(self.max_rows)
+            .on_progress(|progress| meter.show(progress.rows, progress.fraction));
+        let exported = export.to_file(&self.out)?;
+        let notes = [
+            (exported.resumed_rows > 0).then(|| format!("resumed after {}", units::exact_rows(exported.resumed_rows))),
+            self.resume.then(|| "each chunk shows the data as it was when that chunk was read".to_owned()),
+        ];
+        let target =
+            if self.out.as_os_str() == "-" { "standard output".into() } else { self.out.display().to_string() };
+        let workers = if exported.workers > 1 { format!(" on {} workers", exported.workers) } else { String::new() };
+        let what =
+            format!("Exported {} to {target} by {}{workers}", units::exact_rows(exported.rows), exported.strategy);
+        meter.finish(&what, exported.rows - exported.resumed_rows, &notes.into_iter().flatten().collect::<Vec<_>>());
+        Ok(())
+    }
+}

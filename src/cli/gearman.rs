@@ -1,0 +1,105 @@
+//! `rowgauge gearman`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use super::export::Subject;
+use super::progress::Meter;
+use super::say;
+use crate::db::Db;
+use crate::db::source::{KeySearch, Source};
+use crate::error::{OnPath, Result};
+use crate::transfer::gearman::Queue;
+use crate::transfer::parts;
+use crate::units::{self, parse_count, parse_duration};
+
+const EXAMPLES: &str = "\
+Examples:
+  rowgauge gearman work   --server jobs:4730 --table orders --shards 16 --db postgres://app@db/shop --out /shared/parts
+  rowgauge gearman submit --server jobs:4730 --table orders --shards 16
+  rowgauge merge /shared/parts --out orders.csv";
+
+/// Spread an export over many machines through a Gearman job server.
+#[derive(Subcommand)]
+#[command(after_help = EXAMPLES)]
+pub enum Gearman {
+    /// Queue one job for each shard, and wait until all are done.
+    #[command(after_help = EXAMPLES)]
+    Submit(Job),
+    /// Take shards from the queue, and export each to a part.
+    #[command(after_help = EXAMPLES)]
+    Work {
+        #[command(flatten)]
+        job: Job,
+        /// A SQLite path, or a postgres:// or mysql:// URL.
+        #[arg(long, value_name = "URL")]
+        db: String,
+        /// The folder to write parts into.
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        /// Ends after this long without a shard.
+        #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
+        idle: Duration,
+    },
+}
+
+/// The submitter and its workers find each other by giving the same source and number of shards.
+#[derive(Args)]
+pub struct Job {
+    /// The job server.
+    #[arg(long, value_name = "HOST[:PORT]")]
+    server: String,
+    #[command(flatten)]
+    subject: Subject,
+    /// The number of parts.
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    shards: u64,
+}
+
+impl Job {
+    fn connect(&self) -> Result<Queue> {
+        Queue::connect(
+            &self.server,
+            &parts::fingerprint(&(self.subject.selection(), self.subject.spreadsheet, self.shards)),
+            self.shards,
+        )
+    }
+}
+
+impl Gearman {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Gearman::Submit(job) => {
+                let (mut queue, meter) = (job.connect()?, Meter::new());
+                say(&format!(
+                    "Queueing {} shards as {}. Workers need the same source, --key and --shards.",
+                    job.shards,
+                    queue.function()
+                ));
+                let (mut shards, mut so_far) = (0.0, 0);
+                let rows = queue.submit(|rows| {
+                    (shards, so_far) = (shards + 1.0, so_far + rows);
+                    meter.show(so_far, Some(shards / job.shards as f64));
+                })?;
+                meter.finish(
+                    &format!("Workers exported {} as {} parts", units::exact_rows(rows), job.shards),
+                    rows,
+                    &[],
+                );
+                Ok(())
+            }
+            Gearman::Work { job, db, out, idle } => {
+                // A worker that could not do any shard must not use up a shard's retries.
+                Source::resolve(&Db::open_read_only(&db)?, &job.subject.selection(), KeySearch::Catalog)?;
+                std::fs::create_dir_all(&out).on("create", &out)?;
+                job.connect()?.work(idle, |shard| {
+                    let part = out.join(format!("part-{:05}.csv", shard.index));
+                    say(&format!("Exporting shard {}/{} to {}.", shard.index, shard.count, part.display()));
+                    Ok(job.subject.export(&db).shard(shard).to_file(part)?.rows)
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! `rowgauge import`
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::progress::Meter;
+use crate::csv::CsvOptions;
+use crate::db::batch::Mode;
+use crate::error::Result;
+use crate::transfer::{Import, Imported};
+use crate::units::{exact, exact_rows, parse_count};
+
+/// Load a CSV file into an existing table: all or nothing, in flat memory.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  rowgauge import orders.csv --db shop.db --table orders
+  rowgauge import prices.csv --db postgres://app@localhost/shop --table products --mode update --key sku
+  gunzip -c orders.csv.gz | rowgauge import - --db shop.db --table orders --mode upsert")]
+pub struct ImportCommand {
+    /// The file to read, or - for standard input.
+    file: PathBuf,
+    /// A SQLite path, or a postgres:// or mysql:// URL.
+    #[arg(long, value_name = "URL")]
+    db: String,
+    /// The table to write to.
+    #[arg(long)]
+    table: String,
+    /// What to do with each row.
+    #[arg(long, default_value = "insert", ignore_case = true)]
+    mode: Mode,
+    /// The columns to match rows by. [default: the primary key]
+    #[arg(long, value_name = "COLS")]
+    key: Option<String>,
+    /// Rows in a batch.
+    #[arg(long, value_name = "N", default_value = "5000", value_parser = parse_count)]
+    chunk: u64,
+    #[command(flatten)]
+    csv: CsvOptions,
+}
+
+impl ImportCommand {
+    pub fn run(self) -> Result<()> {
+        let meter = Meter::new();
+        let import = Import::new(&self.db, &self.table).mode(self.mode).chunk(self.chunk).options(self.csv);
+        let import = self
+            .key
+            .as_deref()
+            .into_iter()
+            .fold(import, Import::key)
+            .on_progress(|progress| meter.show(progress.rows, progress.fraction));
+        let Imported { written, skipped, generated_columns } = import.from_file(&self.file)?;
+        let counted = |count: u64, what: &str| (count > 0).then(|| format!("{what}: {}", exact(count)));
+        let notes = [
+            (self.mode == Mode::Update).then(|| format!("{} unmatched", exact(written.unmatched))),
+            counted(skipped.title_lines, "lines skipped above the header"),
+            counted(skipped.empty_rows, "empty rows skipped"),
+            counted(skipped.null_rows, "empty rows read as NULLs"),
+            (!generated_columns.is_empty())
+                .then(|| format!("left to the database to compute: {}", generated_columns.join(", "))),
+        ];
+        let what = format!("Wrote {} to {}", exact_rows(written.rows), self.table);
+        meter.finish(&what, written.rows + written.unmatched, &notes.into_iter().flatten().collect::<Vec<_>>());
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Reads one field as its column's type says. The server is never left to guess.
+
+use super::convention::{Convention, Trouble};
+use super::records::Field;
+use super::{dates, numbers};
+use crate::db::Engine;
+use crate::number::Decimal;
+use crate::page::Page;
+use crate::row::{Kind, Value, push_unhexed};
+
+pub fn truth(text: &str) -> Option<bool> {
+    let is = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    match () {
+        () if is(["1", "t", "true", "y", "yes", "on"]) => Some(true),
+        () if is(["0", "f", "false", "n", "no", "off"]) => Some(false),
+        () => None,
+    }
+}
+
+/// Adds the field's value to `row`, or adds nothing and says why.
+#[inline]
+pub fn push(
+    row: &mut Page,
+    field: Field,
+    kind: Kind,
+    engine: Engine,
+    convention: &mut Convention,
+) -> Result<(), Trouble> {
+    let text = field.text;
+    let parse = || str::from_utf8(text).ok();
+    row.push_value(match kind {
+        _ if text.is_empty() && !field.quoted => Value::Null,
+        Kind::Text | Kind::Other => Value::Text(text),
+        Kind::Integer if let Some(number) = parse().and_then(|text| text.parse().ok()) => Value::Int(number),
+        Kind::Decimal | Kind::Float32 if numbers::is_plain(text, convention) => Value::Text(text),
+        Kind::Float if numbers::is_plain(text, convention) => float(text, engine),
+        Kind::Date | Kind::Timestamp | Kind::Instant if dates::is_plain(text) => Value::Text(text),
+        _ => {
+            return push_respelled(
+                row,
+                parse().ok_or("it is not UTF-8; name the file's encoding with --encoding")?,
+                kind,
+                engine,
+                convention,
+            );
+        }
+    });
+    Ok(())
+}
+
+/// Parsed here, off the writer's thread, where the database takes floats as such. What does not parse well is left for the writer to refuse.
+fn float(text: &[u8], engine: Engine) -> Value<'_> {
+    let parsed =
+        str::from_utf8(text).ok().filter(|_| engine == Engine::Sqlite).and_then(|text| text.parse::<f64>().ok());
+    parsed.filter(|number| number.is_normal()).map_or(Value::Text(text), Value::Float)
+}
+
+/// The number that SQLite would spell exactly so.
+fn sqlite_number(text: &str) -> Option<Value<'static>> {
+    let number = text.parse().map(Value::Int).or_else(|_| text.parse().map(Value::Float)).ok();
+    number.filter(|number| number.to_string() == text && text != "NaN")
+}
+
+fn push_respelled(
+    row: &mut Page,
+    exact: &str,
+    kind: Kind,
+    engine: Engine,
+    convention: &mut Convention,
+) -> Result<(), Trouble> {
+    let text = exact.trim();
+    let sqlite = engine == Engine::Sqlite;
+    let (respelled, mut bytes): (String, _);
+    bytes = Vec::new();
+    let value = match kind {
+        Kind::Any if push_unhexed(exact.as_bytes(), &mut bytes) => Value::Blob(&bytes),
+        Kind::Any => sqlite_number(exact).unwrap_or(exact.into()),
+        // Files that quote every field write NULL as `""`.
+        _ if text.is_empty() => Value::Null,
+        Kind::Blob if push_unhexed(text.as_bytes(), &mut bytes) => Value::Blob(&bytes),
+        Kind::Blob => return Err("it is not binary data, which is written as \\x and hex digits".into()),
+        Kind::Bool => match truth(text) {
+            Some(truth) => Value::Int(truth.into()),
+            None => text
+                .parse()
+                .ok()
+                .filter(|_| engine != Engine::Postgres)
+                .map(Value::Int)
+                .ok_or("it is neither true nor false")?,
+        },
+        Kind::Integer => {
+            respelled = numbers::read(text, true, convention)?;
+            match Decimal::parse(respelled.as_bytes()).and_then(|number| number.to_i128()) {
+                // A spreadsheet saves a long id so, and its last digits are then lost.
+                Some(_) if text.contains(['e', 'E']) => {
+                    return Err("it has an exponent, so digits of the whole number may be lost".into());
+                }
+                Some(whole) if let Ok(whole) = i64::try_from(whole) => Value::Int(whole),
+                Some(whole) if engine == Engine::Mysql => {
+                    bytes = whole.to_string().into_bytes();
+                    Value::Text(&bytes)
+                }
+                Some(_) => return Err("it is out of the column's range".into()),
+                None => {
+                    return Err(Trouble::Invalid(format!(
+                        "it is not a whole number (if the point groups thousands, see {})",
+                        numbers::OPTION
+                    )));
+                }
+            }
+        }
+        _ if kind.is_number() && text.parse::<f64>().is_ok() && Decimal::parse(text.as_bytes()).is_none() => {
+            match text.parse() {
+                Ok(special) if sqlite => Value::Float(special),
+                _ => text.into(),
+            }
+        }
+        _ if kind.is_number() => {
+            respelled = numbers::read(text, false, convention)?;
+            respelled.as_str().into()
+        }
+        // SQLite keeps what programs give it: Unix times, Julian days, and ISO text in any of its forms.
+        _ if sqlite && let Some(number) = sqlite_number(text) => number,
+        Kind::Time
+            if text.trim_start_matches('-').split([':', '.']).all(|part| part.parse::<u32>().is_ok())
+                && text.contains(':') =>
+        {
+            text.into()
+        }
+        Kind::Time => match dates::read_clock(text) {
+            Some((time, None)) => {
+                respelled = time.to_string();
+                respelled.as_str().into()
+            }
+            _ => return Err("it is not a time of day; write it like 23:59:00".into()),
+        },
+        _ if sqlite && dates::iso_in_utc(text).is_some() || !sqlite && dates::is_servers_own(text) => text.into(),
+        _ => {
+            respelled = dates::read(text, kind, convention)?;
+            respelled.as_str().into()
+        }
+    };
+    row.push_value(value);
+    Ok(())
+}

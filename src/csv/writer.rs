@@ -1,0 +1,123 @@
+//! Writes CSV. `csv::Writer` cannot write NULL and the empty string differently.
+
+use std::io::Write;
+
+use crate::error::Result;
+use crate::number::Decimal;
+use crate::row::{Column, Value, Writer};
+use crate::scan::has_any;
+
+/// Turns rows into lines.
+#[derive(Clone, Copy, Default)]
+pub struct Encoder {
+    pub spreadsheet: bool,
+}
+
+impl Encoder {
+    pub fn header(self, out: &mut Vec<u8>, columns: &[Column]) {
+        if self.spreadsheet {
+            out.extend_from_slice("\u{feff}".as_bytes());
+        }
+        self.row(out, &columns.iter().map(|column| column.name.as_str().into()).collect::<Vec<_>>());
+    }
+
+    #[inline]
+    pub fn row(self, out: &mut Vec<u8>, row: &[Value]) {
+        for value in row {
+            match *value {
+                _ if self.spreadsheet => push_for_spreadsheet(out, value),
+                // Alone on a line, `\.` would end a COPY that reads this file.
+                Value::Text(text)
+                    if text.is_empty() || has_any(text, *b",\"\r\n") || row.len() == 1 && text == b"\\." =>
+                {
+                    push_quoted(out, b"", text);
+                }
+                _ => value.spell(out),
+            }
+            out.push(b',');
+        }
+        if let Some(last) = out.last_mut() {
+            *last = b'\n';
+        }
+    }
+}
+
+fn push_quoted(out: &mut Vec<u8>, prefix: &[u8], text: &[u8]) {
+    out.push(b'"');
+    out.extend_from_slice(prefix);
+    let mut start = 0;
+    for quote in memchr::memchr_iter(b'"', text) {
+        // Each piece ends with the quote that the next one starts with, which doubles it.
+        out.extend_from_slice(&text[start..=quote]);
+        start = quote;
+    }
+    out.extend_from_slice(&text[start..]);
+    out.push(b'"');
+}
+
+/// Whether a spreadsheet would evaluate this cell.
+pub fn runs_as_formula(text: &[u8]) -> bool {
+    let starts = ["=", "+", "-", "@", "＝", "＋", "－", "＠"]
+        .iter()
+        .any(|sign| text.trim_ascii_start().starts_with(sign.as_bytes()));
+    starts && Decimal::parse(text).is_none() || matches!(text.first(), Some(b'\t' | b'\r'))
+}
+
+fn push_for_spreadsheet(out: &mut Vec<u8>, value: &Value) {
+    match *value {
+        Value::Text(text) if runs_as_formula(text) => push_quoted(out, b"'", text),
+        // In many locales a semicolon would start a new cell.
+        Value::Text(text) if text.is_empty() || text.iter().any(|byte| b",;\t\"\r\n".contains(byte)) => {
+            push_quoted(out, b"", text)
+        }
+        Value::Float(f64::NEG_INFINITY) => push_quoted(out, b"'", b"-inf"),
+        _ => value.spell(out),
+    }
+}
+
+/// Writes rows as CSV: UTF-8, a header, LF, and quotes only where they are needed.
+///
+/// NULL is an empty field and the empty string is `""`. It buffers, so `out` need not.
+pub struct CsvWriter<W> {
+    out: W,
+    buffer: Vec<u8>,
+    encoder: Encoder,
+}
+
+const FLUSH_AT: usize = 112 * 1024;
+
+impl<W: Write> CsvWriter<W> {
+    /// Writes to `out`.
+    pub fn new(out: W) -> CsvWriter<W> {
+        CsvWriter { out, buffer: Vec::with_capacity(128 * 1024), encoder: Encoder::default() }
+    }
+
+    /// Writes for Excel: a byte-order mark, and a `'` before any text that would run as a formula.
+    pub fn spreadsheet(self, spreadsheet: bool) -> CsvWriter<W> {
+        CsvWriter { encoder: Encoder { spreadsheet }, ..self }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.out.write_all(&self.buffer)?;
+        self.buffer.clear();
+        Ok(())
+    }
+}
+
+impl<W: Write> Writer for CsvWriter<W> {
+    fn begin(&mut self, columns: &[Column]) -> Result<()> {
+        self.encoder.header(&mut self.buffer, columns);
+        Ok(())
+    }
+
+    #[inline]
+    fn write(&mut self, row: &[Value]) -> Result<()> {
+        self.encoder.row(&mut self.buffer, row);
+        if self.buffer.len() >= FLUSH_AT { self.flush() } else { Ok(()) }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.flush()?;
+        Ok(self.out.flush()?)
+    }
+}

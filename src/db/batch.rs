@@ -1,0 +1,291 @@
+//! Writes a page of rows to a table, exactly, or names the row that cannot be written.
+
+use std::ops::Range;
+
+use super::exact::admit;
+use super::table::Table;
+use super::write_sql::Target;
+use super::{Db, Engine, key, postgres};
+use crate::error::{Error, Result, refuse};
+use crate::page::Page;
+use crate::row::{Column, Value, recycle};
+
+/// What to do with each row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// Add it. A key that is already there is an error.
+    #[default]
+    Insert,
+    /// Update the row with its key, or add it if there is none.
+    Upsert,
+    /// Update the row with its key. Never add one.
+    Update,
+}
+
+/// What a write did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Written {
+    /// Rows that were inserted or that matched a row to update.
+    pub rows: u64,
+    /// Rows that matched nothing, in update mode.
+    pub unmatched: u64,
+}
+
+/// SQLite runs in this process, so a longer statement saves no round trip and only costs memory.
+const SQLITE_STATEMENT_ROWS: usize = 100;
+const STATEMENT_BYTES: usize = 4 << 20;
+
+pub struct Batch {
+    db: Db,
+    target: Target,
+    /// For each column that is written, its place in a row.
+    places: Vec<usize>,
+    width: usize,
+    bulk: bool,
+    max_rows: usize,
+    /// MySQL's limit on a statement.
+    max_bytes: usize,
+    /// The last statement, by its number of rows.
+    statement: (usize, String),
+    params: Vec<Value<'static>>,
+    before_commit: Vec<String>,
+    rows_before_page: u64,
+    pub written: Written,
+}
+
+impl Batch {
+    /// Checks that rows of `columns` can be written to `table`. `bulk` allows the server's bulk path.
+    pub fn new(db: &Db, table: Table, columns: &[Column], mode: Mode, key: Option<&str>, bulk: bool) -> Result<Batch> {
+        let engine = db.engine();
+        let name = table.name.clone();
+        if let Some(reason) = &table.not_transactional {
+            refuse!("a write to `{name}` could not be undone on failure: {reason}");
+        }
+        let (mut places, mut written) = (Vec::new(), Vec::new());
+        for (place, column) in columns.iter().enumerate() {
+            let at = table.column(&column.name)?;
+            if written.contains(&at) {
+                refuse!("the column `{}` is given twice", column.name);
+            }
+            if !table.columns[at].generated {
+                places.push(place);
+                written.push(at);
+            }
+        }
+        let key = match (mode, key, table.key()) {
+            (Mode::Insert, ..) => Vec::new(),
+            (_, Some(key), _) => key::parse_plain(&table.columns, key)?,
+            (_, None, Some(key)) => key.to_vec(),
+            (_, None, None) => refuse!("`{name}` has no primary key; name the columns to match rows by with --key"),
+        };
+        let key_names = || key.iter().map(|&at| table.columns[at].name.as_str()).collect::<Vec<_>>().join(", ");
+        let Some(key_places) =
+            key.iter().map(|at| written.iter().position(|other| other == at)).collect::<Option<Vec<_>>>()
+        else {
+            refuse!("the rows lack the key ({}) that they are to be matched by", key_names());
+        };
+        let unique = table.has_unique_index_on(&key);
+        if mode == Mode::Upsert && !unique {
+            refuse!("an upsert needs a plain unique index on its key, and `{name}` has none on ({})", key_names());
+        }
+        if written.len() == if mode == Mode::Update { key.len() } else { 0 } {
+            refuse!("the rows have no column to write");
+        }
+        let columns: Vec<_> = written.iter().map(|&at| table.columns[at].clone()).collect();
+        let mut batch = Batch {
+            db: db.clone(),
+            width: columns.len(),
+            places,
+            bulk: bulk && mode == Mode::Insert && engine != Engine::Sqlite,
+            max_rows: (engine.max_parameters() / columns.len()).min(if engine == Engine::Sqlite {
+                SQLITE_STATEMENT_ROWS
+            } else {
+                usize::MAX
+            }),
+            max_bytes: usize::MAX,
+            statement: (0, String::new()),
+            params: Vec::new(),
+            before_commit: Vec::new(),
+            rows_before_page: 0,
+            written: Written::default(),
+            target: Target { engine, mariadb: false, table, columns, mode, key: key_places, unique },
+        };
+        match engine {
+            Engine::Postgres if mode != Mode::Update => {
+                batch.before_commit =
+                    postgres::catalog::sequence_catch_ups(db, &batch.target.table, &batch.target.columns)?;
+            }
+            Engine::Mysql => {
+                let server = &db.strings("SELECT @@max_allowed_packet, @@local_infile, VERSION()", &[])?[0];
+                batch.max_bytes = server[0].parse().unwrap_or(usize::MAX);
+                batch.bulk &= server[1] == "1";
+                batch.target.mariadb = server[2].contains("MariaDB");
+            }
+            _ => {}
+        }
+        Ok(batch)
+    }
+
+    /// Writes every row, at most `chunk` to a statement.
+    pub fn write(&mut self, page: &Page, chunk: usize) -> Result<()> {
+        let step = if self.bulk { chunk } else { chunk.min(self.max_rows) };
+        self.rows_before_page = self.written.rows + self.written.unmatched;
+        (0..page.len())
+            .step_by(step)
+            .try_for_each(|start| self.write_rows(page, start..page.len().min(start + step), self.bulk))
+    }
+
+    /// What must follow the last row.
+    pub fn finish(&self) -> Result<()> {
+        self.before_commit.iter().try_for_each(|sql| self.db.run(sql))
+    }
+
+    /// Halves what is too large or is refused. That finds the row at fault, and lets the later of two equal keys win.
+    fn write_rows(&mut self, page: &Page, rows: Range<usize>, bulk: bool) -> Result<()> {
+        let mut params = recycle(std::mem::take(&mut self.params));
+        self.collect(page, rows.clone(), &mut params)?;
+        let bytes = || params.iter().map(|value| value.byte_len() + 16).sum::<usize>();
+        let db = self.db.clone();
+        let result = match rows.len() {
+            1 if bytes() > self.max_bytes => {
+                Err(Error::Rejected(format!("it is larger than the server's max_allowed_packet, {}", self.max_bytes)))
+            }
+            1 => self.send(&params, false),
+            many if !bulk
+                && (many > self.max_rows
+                    || db.engine() != Engine::Sqlite && bytes() > STATEMENT_BYTES.min(self.max_bytes / 2)) =>
+            {
+                Err(Error::Rejected(String::new()))
+            }
+            _ => db.attempt(|| self.send(&params, bulk)),
+        };
+        self.params = recycle(params);
+        match result {
+            Ok(matched) => {
+                self.written.rows += matched;
+                self.written.unmatched += rows.len() as u64 - matched;
+                Ok(())
+            }
+            Err(Error::Rejected(_)) if rows.len() > 1 => {
+                let middle = rows.start + rows.len() / 2;
+                self.write_rows(page, rows.start..middle, false)?;
+                self.write_rows(page, middle..rows.end, false)
+            }
+            Err(Error::Rejected(message)) => Err(self.refusal(page, rows.start, None, &self.target.explain(message))),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn collect<'a>(&self, page: &'a Page, rows: Range<usize>, params: &mut Vec<Value<'a>>) -> Result<()> {
+        let (engine, columns) = (self.target.engine, &self.target.columns);
+        for row in rows {
+            for (at, (&place, column)) in self.places.iter().zip(columns).enumerate() {
+                match admit(engine, column, page.value(row, place)) {
+                    Ok(value) => params.push(value),
+                    Err(reason) => return Err(self.refusal(page, row, Some(at), &reason)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Names the line, and the column and value if they are known or the database's message points at them.
+    fn refusal(&self, page: &Page, row: usize, column: Option<usize>, reason: &str) -> Error {
+        let columns = &self.target.columns;
+        let value = |at: usize| page.value(row, self.places[at]);
+        let words: Vec<_> = reason.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let named = || (0..columns.len()).find(|&at| words.contains(&columns[at].name.as_str()));
+        let quoted = || {
+            (0..columns.len())
+                .find(|&at| ['"', '\''].iter().any(|quote| reason.contains(&format!("{quote}{}{quote}", value(at)))))
+        };
+        let place = match page.lines.get(row) {
+            Some(line) => format!("line {line}"),
+            None => format!("row {}", self.rows_before_page + row as u64 + 1),
+        };
+        match column.or_else(named).or_else(quoted) {
+            Some(at) => {
+                Error::Input(format!("{place}, column `{}`, value {}: {reason}", columns[at].name, value(at).excerpt()))
+            }
+            None => Error::Input(format!("{place}: {reason}")),
+        }
+    }
+
+    /// Returns how many of the rows were written.
+    fn send(&mut self, params: &[Value], bulk: bool) -> Result<u64> {
+        let rows = params.len() / self.width;
+        let affected = if bulk {
+            self.db.load(&self.target.bulk_load(), &self.target.columns, params)?
+        } else {
+            self.execute(params)?
+        };
+        match self.target.mode {
+            Mode::Insert if affected != rows as u64 => {
+                let skipped = "the table skipped a row, by a trigger or an ON CONFLICT clause of its own";
+                // Without a savepoint, the rows that SQLite took cannot be tried again.
+                Err(if self.target.engine == Engine::Sqlite {
+                    Error::Input(skipped.into())
+                } else {
+                    Error::Rejected(skipped.into())
+                })
+            }
+            Mode::Update if rows == 1 => Ok(affected.min(1)),
+            Mode::Update if affected != rows as u64 || !self.target.unique => self.settle_repeats(params),
+            _ => Ok(rows as u64),
+        }
+    }
+
+    fn execute(&mut self, params: &[Value]) -> Result<u64> {
+        let rows = params.len() / self.width;
+        if self.statement.0 != rows {
+            self.statement = (rows, self.target.statement(rows));
+        }
+        if self.target.mode == Mode::Update && rows == 1 {
+            let is_key = |at: &usize| self.target.key.contains(at);
+            let reordered = (0..self.width).filter(|at| !is_key(at)).chain(self.target.key.iter().copied());
+            return self.db.execute(&self.statement.1, &reordered.map(|at| params[at]).collect::<Vec<_>>());
+        }
+        self.db.execute(&self.statement.1, params)
+    }
+
+    /// An update that joins several rows to one takes any of them, so the last of each is applied again.
+    /// The server says which keys are equal. Returns how many rows matched.
+    fn settle_repeats(&mut self, params: &[Value]) -> Result<u64> {
+        let (mut matched, mut winners) = (0, Vec::new());
+        self.db.query(&self.target.matches(params.len() / self.width), params, &mut |row| {
+            let [last, count] = [0, 1].map(|at| row[at].as_i64().unwrap_or(0) as usize);
+            matched += count as u64;
+            if count > 1 {
+                winners.extend_from_slice(&params[last * self.width..][..self.width]);
+            }
+            Ok(())
+        })?;
+        if !winners.is_empty() {
+            self.execute(&winners)?;
+        }
+        Ok(matched)
+    }
+}
+
+/// Makes two imports into one table take turns, since in opposite orders they would deadlock. Call it in a transaction.
+pub fn take_turn(db: &Db, table: &Table) -> Result<()> {
+    let name = [table.quoted.as_str().into()];
+    match db.engine() {
+        Engine::Sqlite => Ok(()),
+        Engine::Postgres => {
+            db.rows("SELECT pg_advisory_xact_lock(hashtextextended('rowgauge ' || \0, 0))", &name).map(drop)
+        }
+        Engine::Mysql => db.rows(&format!("SELECT GET_LOCK({MYSQL_TURN}, 86400)"), &name).map(drop),
+    }
+}
+
+/// MySQL's lock outlasts the transaction.
+pub fn end_turn(db: &Db, table: &Table) {
+    if db.engine() == Engine::Mysql {
+        // If this fails the connection is gone, and the lock with it.
+        let _ = db.rows(&format!("SELECT RELEASE_LOCK({MYSQL_TURN})"), &[table.quoted.as_str().into()]);
+    }
+}
+
+const MYSQL_TURN: &str = "CONCAT('rowgauge ', CRC32(CONCAT_WS('.', DATABASE(), ?)))";

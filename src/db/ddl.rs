@@ -1,0 +1,169 @@
+//! Creates the tables that rowgauge owns, and marks them as its own.
+
+use super::table::Table;
+use super::{Db, Engine};
+use crate::error::Result;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SqlType {
+    Int,
+    Float,
+    Decimal {
+        precision: u32,
+        scale: u32,
+    },
+    Bool,
+    /// At most this many characters.
+    Text(u32),
+    Blob(u32),
+    Uuid,
+    Date,
+    /// With this many digits after the second.
+    Timestamp(u32),
+}
+
+pub struct ColumnDef {
+    pub name: String,
+    pub sql_type: SqlType,
+    pub nullable: bool,
+    /// The table and column that it refers to.
+    pub references: Option<(String, String)>,
+}
+
+pub struct TableDef {
+    pub name: String,
+    pub columns: Vec<ColumnDef>,
+    pub key: Vec<String>,
+    /// Each with whether it is unique.
+    pub indexes: Vec<(Vec<String>, bool)>,
+}
+
+impl SqlType {
+    fn spelled(&self, engine: Engine) -> String {
+        /// MySQL can index a VARCHAR of this length, and fit many in a row.
+        const LONGEST_VARCHAR: u32 = 255;
+        match (self, engine) {
+            (SqlType::Int, Engine::Sqlite) => "INTEGER".into(),
+            (SqlType::Int, _) => "BIGINT".into(),
+            (SqlType::Float, _) => "DOUBLE PRECISION".into(),
+            (SqlType::Decimal { precision, scale }, _) => format!("DECIMAL({precision},{scale})"),
+            (SqlType::Bool, _) => "BOOLEAN".into(),
+            (SqlType::Text(length @ ..=LONGEST_VARCHAR), Engine::Mysql) => format!("VARCHAR({})", length.max(&1)),
+            (SqlType::Text(_), Engine::Mysql) => "LONGTEXT".into(),
+            (SqlType::Text(_), _) | (SqlType::Uuid, Engine::Sqlite) => "TEXT".into(),
+            (SqlType::Blob(_), Engine::Sqlite) => "BLOB".into(),
+            (SqlType::Blob(_), Engine::Postgres) => "BYTEA".into(),
+            (SqlType::Blob(length @ ..=LONGEST_VARCHAR), Engine::Mysql) => format!("VARBINARY({})", length.max(&1)),
+            (SqlType::Blob(_), Engine::Mysql) => "LONGBLOB".into(),
+            (SqlType::Uuid, Engine::Postgres) => "UUID".into(),
+            (SqlType::Uuid, Engine::Mysql) => "CHAR(36)".into(),
+            (SqlType::Date, _) => "DATE".into(),
+            (SqlType::Timestamp(digits), Engine::Mysql) => format!("DATETIME({digits})"),
+            (SqlType::Timestamp(_), _) => "TIMESTAMP".into(),
+        }
+    }
+}
+
+/// It holds the name, since a comment survives RENAME and LIKE. In hex, so that it needs no escaping.
+fn mark(name: &str) -> String {
+    format!("made by rowgauge as {}.", hex::encode(name))
+}
+
+pub fn is_ours(table: &Table) -> bool {
+    table.comment.contains(&mark(&table.name))
+}
+
+fn reference(engine: Engine, column: &ColumnDef) -> Option<String> {
+    let (table, target) = column.references.as_ref()?;
+    Some(format!(
+        "FOREIGN KEY ({}) REFERENCES {} ({})",
+        engine.quote(&column.name),
+        engine.quote(table),
+        engine.quote(target)
+    ))
+}
+
+/// Creates the table with no more than it must have before its rows. [`complete`] adds the rest.
+pub fn create(db: &Db, table: &TableDef) -> Result<()> {
+    let engine = db.engine();
+    let (name, mark) = (engine.quote(&table.name), mark(&table.name));
+    let column = |column: &ColumnDef| {
+        format!(
+            "{} {}{}",
+            engine.quote(&column.name),
+            column.sql_type.spelled(engine),
+            if column.nullable { "" } else { " NOT NULL" }
+        )
+    };
+    let mut parts: Vec<_> = table.columns.iter().map(column).collect();
+    if !table.key.is_empty() && engine != Engine::Postgres {
+        parts.push(format!("PRIMARY KEY ({})", engine.quote_all(&table.key)));
+    }
+    if engine == Engine::Sqlite {
+        parts.extend(table.columns.iter().filter_map(|column| reference(engine, column)));
+    }
+    let parts = parts.join(", ");
+    db.run(&match engine {
+        Engine::Sqlite => format!("CREATE TABLE {name} (/* {mark} */ {parts})"),
+        Engine::Postgres => format!("CREATE TABLE {name} ({parts}); COMMENT ON TABLE {name} IS '{mark}'"),
+        Engine::Mysql => {
+            format!("CREATE TABLE {name} ({parts}) ENGINE = InnoDB CHARACTER SET utf8mb4 COMMENT '{mark}'")
+        }
+    })
+}
+
+/// Adds keys and indexes, which are cheaper to build than to keep up during a load.
+pub fn complete(db: &Db, table: &TableDef) -> Result<()> {
+    let engine = db.engine();
+    let name = engine.quote(&table.name);
+    if !table.key.is_empty() && engine == Engine::Postgres {
+        db.run(&format!("ALTER TABLE {name} ADD PRIMARY KEY ({})", engine.quote_all(&table.key)))?;
+    }
+    for (number, (columns, unique)) in table.indexes.iter().enumerate() {
+        let index = engine.quote(&format!("rowgauge_{number}_{}", &table.name[..table.name.floor_char_boundary(48)]));
+        db.run(&format!(
+            "CREATE {}INDEX {index} ON {name} ({})",
+            if *unique { "UNIQUE " } else { "" },
+            engine.quote_all(columns)
+        ))?;
+    }
+    let references =
+        table.columns.iter().filter(|_| engine != Engine::Sqlite).filter_map(|column| reference(engine, column));
+    references.into_iter().try_for_each(|reference| db.run(&format!("ALTER TABLE {name} ADD {reference}")))
+}
+
+/// Whether creating a table can be undone with the transaction that it is in.
+pub fn is_transactional(engine: Engine) -> bool {
+    engine != Engine::Mysql
+}
+
+/// Makes an empty table named `name` that can take the rows of `source`, in the same database or in SQLite.
+/// Its columns are `c1`, `c2` and so on.
+pub fn create_copy(db: &Db, name: &str, source: &super::source::Source, key: &[usize]) -> Result<()> {
+    let engine = db.engine();
+    let names: Vec<_> = (1..=source.width).map(|number| format!("c{number}")).collect();
+    let key_list = key.iter().map(|&at| names[at].as_str()).collect::<Vec<_>>().join(", ");
+    db.run(&format!("DROP TABLE IF EXISTS {name}"))?;
+    if engine == Engine::Sqlite {
+        // A column without a type stores whatever it is given, unchanged.
+        let column = |at: usize| {
+            format!("{}{}", names[at], if source.has_integer_key() && key == [at] { " INTEGER" } else { "" })
+        };
+        let columns: Vec<_> = (0..names.len()).map(column).collect();
+        return db.run(&format!("CREATE TABLE {name} ({}, PRIMARY KEY ({key_list}))", columns.join(", ")));
+    }
+    let list: Vec<_> =
+        source.expressions.iter().zip(&names).map(|(expression, name)| format!("{expression} AS {name}")).collect();
+    db.run(&format!("CREATE TABLE {name} AS {} LIMIT 0", source.select(&list.join(", "))))?;
+    db.run(&format!("ALTER TABLE {name} ADD PRIMARY KEY ({key_list})"))
+}
+
+/// Removes every row, and the space that they took.
+pub fn empty(db: &Db, table: &Table) -> Result<()> {
+    db.engine().without_foreign_keys().iter().try_for_each(|sql| db.run(sql))?;
+    match db.engine() {
+        Engine::Sqlite => db.run(&format!("DELETE FROM {}", table.quoted)).and_then(|()| db.run("VACUUM")),
+        Engine::Postgres => db.run(&format!("TRUNCATE {} CASCADE", table.quoted)),
+        Engine::Mysql => db.run(&format!("TRUNCATE {}", table.quoted)),
+    }
+}

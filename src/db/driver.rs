@@ -1,0 +1,112 @@
+//! What each database has to provide.
+
+use std::time::Duration;
+
+use super::url::{DbUrl, Server};
+use super::{Access, Engine};
+use crate::error::{Error, Result, refuse};
+use crate::row::{Column, EachRow, Value};
+
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A silent peer is probed after this long, and given up after `KEEPALIVE_PROBES` more such waits.
+pub const KEEPALIVE: Duration = Duration::from_secs(10);
+pub const KEEPALIVE_PROBES: u32 = 3;
+
+/// How a result travels from the database.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fetch {
+    /// Row by row.
+    Stream,
+    /// Whole, into the driver, before the first row is seen.
+    Buffered,
+    /// By PostgreSQL's COPY. Elsewhere the same as `Stream`.
+    Copy,
+}
+
+pub trait Driver: Send {
+    fn fetch(&self, how: Fetch, sql: &str, params: &[Value], columns: &[Column], each: &mut EachRow) -> Result<()>;
+
+    /// Whether a result was left unread, so that the connection is best closed.
+    fn is_abandoned(&self) -> bool {
+        false
+    }
+
+    /// Returns the rows matched. A value that the database would alter is an [`Error::Rejected`].
+    fn execute(&self, sql: &str, params: &[Value]) -> Result<u64>;
+
+    fn run(&self, sql: &str) -> Result<()>;
+
+    /// Runs the dialect's bulk statement over rows laid end to end.
+    fn load(&self, _sql: &str, _columns: &[Column], _values: &[Value]) -> Result<u64> {
+        refuse!("this database has no bulk path")
+    }
+
+    fn describe(&self, sql: &str) -> Result<Vec<Column>>;
+}
+
+pub fn connect(url: &DbUrl, access: Access) -> Result<Box<dyn Driver>> {
+    match url {
+        #[cfg(feature = "sqlite")]
+        DbUrl::Sqlite(path) => Ok(Box::new(super::sqlite::Sqlite::open(path, access)?)),
+        #[cfg(feature = "postgres")]
+        DbUrl::Server(server) if server.engine == Engine::Postgres => {
+            Ok(Box::new(super::postgres::Postgres::connect(server, access)?))
+        }
+        #[cfg(feature = "mysql")]
+        DbUrl::Server(server) if server.engine == Engine::Mysql => {
+            Ok(Box::new(super::mysql::Mysql::connect(server, access)?))
+        }
+        _ => refuse!("this rowgauge was built without {}; turn on its Cargo feature", url.engine()),
+    }
+}
+
+pub fn cannot_connect(server: &Server, cause: &str) -> Error {
+    let tls = ["certificate", "tls", "ssl"].iter().any(|word| cause.to_lowercase().contains(word));
+    let hint =
+        if tls { " (the URL takes sslrootcert=FILE and sslmode=verify-full|verify-ca|require|disable)" } else { "" };
+    Error::Unavailable(crate::secret::redact(&format!("cannot connect to {server}: {cause}{hint}")))
+}
+
+pub fn busy() -> Error {
+    Error::Input("this connection is in the middle of a result; use `Db::beside` for a second one".into())
+}
+
+/// The deepest cause of an error, which is the one that says what happened.
+pub fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
+}
+
+/// Appends rows in the tab-separated form that COPY and LOAD DATA share. `blob` writes what they do not share.
+pub fn push_tab_separated(out: &mut Vec<u8>, values: &[Value], width: usize, blob: fn(&[u8], &mut Vec<u8>)) {
+    for row in values.chunks(width) {
+        for value in row {
+            match value {
+                Value::Null => out.extend_from_slice(b"\\N"),
+                Value::Text(text) => push_escaped(text, out),
+                Value::Blob(bytes) => blob(bytes, out),
+                number => number.spell(out),
+            }
+            out.push(b'\t');
+        }
+        out.pop();
+        out.push(b'\n');
+    }
+}
+
+pub fn push_escaped(text: &[u8], out: &mut Vec<u8>) {
+    if !crate::scan::has_any(text, *b"\\\t\n\r") {
+        return out.extend_from_slice(text);
+    }
+    for &byte in text {
+        match byte {
+            b'\\' => out.extend_from_slice(b"\\\\"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            _ => out.push(byte),
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! One connection type over SQLite, PostgreSQL and MySQL. All SQL dialect lives under this module.
+
+pub mod batch;
+pub mod cost;
+pub mod ddl;
+mod dialect;
+mod driver;
+mod exact;
+mod key;
+mod mysql;
+pub mod paging;
+mod postgres;
+mod query;
+pub mod scratch;
+pub mod snapshot;
+pub mod source;
+mod sqlite;
+pub mod table;
+pub mod url;
+mod write_sql;
+
+use std::cell::{Cell, Ref, RefCell};
+use std::rc::Rc;
+use std::time::Instant;
+
+pub use self::dialect::Engine;
+use self::driver::Driver;
+pub use self::driver::Fetch;
+pub use self::url::DbUrl;
+use crate::error::{Error, Result};
+use crate::meter::activity;
+use crate::page::Page;
+use crate::row::{Column, EachRow, OwnedValue, Value, owned};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    ReadOnly,
+    ReadWrite,
+    /// As `ReadWrite`, and a missing SQLite file is created.
+    Create,
+}
+
+/// A connection. Clones share it, and with it any transaction.
+#[derive(Clone)]
+pub struct Db(Rc<Connection>);
+
+/// A connection that no one shares, and that can therefore move to another thread.
+pub struct Connection {
+    url: DbUrl,
+    access: Access,
+    /// None once a result was given up half way: closing costs less than reading the rest.
+    driver: RefCell<Option<Box<dyn Driver>>>,
+    in_transaction: Cell<bool>,
+}
+
+impl From<Connection> for Db {
+    fn from(connection: Connection) -> Db {
+        Db(Rc::new(connection))
+    }
+}
+
+impl Db {
+    /// Opens a SQLite path or a `sqlite:`, `postgres://` or `mysql://` URL.
+    pub fn open(url: &str) -> Result<Db> {
+        Db::connect(&url.parse()?, Access::ReadWrite)
+    }
+
+    /// Opens a session that the database does not let write.
+    pub fn open_read_only(url: &str) -> Result<Db> {
+        Db::connect(&url.parse()?, Access::ReadOnly)
+    }
+
+    pub(crate) fn connect(url: &DbUrl, access: Access) -> Result<Db> {
+        let driver = RefCell::new(Some(driver::connect(url, access)?));
+        Ok(Connection { url: url.clone(), access, driver, in_transaction: Cell::new(false) }.into())
+    }
+
+    /// A connection that can write while this one is in the middle of a result.
+    ///
+    /// On a server that is a second one. On SQLite it is this one, since a second would wait for its lock.
+    pub fn beside(&self) -> Result<Db> {
+        if self.engine() == Engine::Sqlite { Ok(self.clone()) } else { Db::connect(self.url(), self.0.access) }
+    }
+
+    pub(crate) fn into_connection(self) -> Connection {
+        Rc::into_inner(self.0).expect("the connection has no clones")
+    }
+
+    pub(crate) fn url(&self) -> &DbUrl {
+        &self.0.url
+    }
+
+    pub(crate) fn engine(&self) -> Engine {
+        self.0.url.engine()
+    }
+
+    /// How a parameter is marked in SQL for this database. Build statements with it in place of `?` or `$1`.
+    pub fn parameter(&self) -> &'static str {
+        self.engine().parameter()
+    }
+
+    fn driver(&self) -> Result<Ref<'_, dyn Driver>> {
+        if self.0.driver.borrow().is_none() {
+            if self.0.in_transaction.get() {
+                return Err(Error::Unavailable("the transaction ended when a result was given up half way".into()));
+            }
+            self.0.driver.replace(Some(driver::connect(self.url(), self.0.access)?));
+        }
+        Ok(Ref::map(self.0.driver.borrow(), |driver| driver.as_deref().expect("connected above")))
+    }
+
+    fn record(&self, sql: &str) {
+        activity::log_sql(sql);
+        // SQLite's statements are counted inside it, where a user's own connections are seen too.
+        if self.engine() != Engine::Sqlite {
+            activity::STATEMENTS.add(1);
+        }
+    }
+
+    /// Runs a query, and streams its rows to `each`. PostgreSQL's values all arrive as text.
+    pub fn query(&self, sql: &str, params: &[Value], each: &mut EachRow) -> Result<()> {
+        self.fetch(Fetch::Stream, sql, params, &[], each)
+    }
+
+    /// Runs a query whose result has these `columns`.
+    pub(crate) fn fetch(
+        &self,
+        how: Fetch,
+        sql: &str,
+        params: &[Value],
+        columns: &[Column],
+        each: &mut EachRow,
+    ) -> Result<()> {
+        self.record(sql);
+        let driver = self.driver()?;
+        let result = driver.fetch(how, sql, params, columns, each);
+        if driver.is_abandoned() {
+            drop(driver);
+            self.0.driver.take();
+        }
+        result
+    }
+
+    /// Runs a statement, and returns the number of rows that it matched.
+    pub fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
+        self.record(sql);
+        let started = (!self.0.in_transaction.get()).then(Instant::now);
+        let matched = self.driver()?.execute(sql, params)?;
+        if let Some(started) = started {
+            activity::transaction_ended(started.elapsed());
+        }
+        Ok(matched)
+    }
+
+    /// Runs a statement that changes no rows: DDL, a setting, or transaction control.
+    pub(crate) fn run(&self, sql: &str) -> Result<()> {
+        self.record(sql);
+        self.driver()?.run(sql)
+    }
+
+    /// Sends rows by the server's bulk path, and returns how many it stored.
+    fn load(&self, sql: &str, columns: &[Column], values: &[Value]) -> Result<u64> {
+        self.record(sql);
+        self.driver()?.load(sql, columns, values)
+    }
+
+    pub(crate) fn rows(&self, sql: &str, params: &[Value]) -> Result<Vec<Vec<OwnedValue>>> {
+        let mut rows = Vec::new();
+        self.query(sql, params, &mut |row| {
+            rows.push(owned(row));
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+
+    /// Rows as strings, for catalog queries. NULL is empty.
+    pub(crate) fn strings(&self, sql: &str, params: &[Value]) -> Result<Vec<Vec<String>>> {
+        let text = |value: OwnedValue| match value.value() {
+            Value::Blob(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+            value => value.to_string(),
+        };
+        Ok(self.rows(sql, params)?.into_iter().map(|row| row.into_iter().map(text).collect()).collect())
+    }
+
+    /// The first value of each row.
+    pub(crate) fn list(&self, sql: &str, params: &[Value]) -> Result<Vec<String>> {
+        Ok(self.strings(sql, params)?.into_iter().filter_map(|row| row.into_iter().next()).collect())
+    }
+
+    pub(crate) fn number(&self, sql: &str, params: &[Value]) -> Result<Option<i64>> {
+        Ok(self.list(sql, params)?.first().and_then(|text| text.parse().ok()))
+    }
+
+    /// Appends a query's rows to a page.
+    pub(crate) fn fill(&self, page: &mut Page, sql: &paging::Sql, columns: &[Column]) -> Result<()> {
+        sql.fetch(self, Fetch::Stream, columns, &mut |row| {
+            page.push(row);
+            Ok(())
+        })
+    }
+
+    /// The columns of a query, without running it.
+    pub(crate) fn describe(&self, sql: &str) -> Result<Vec<Column>> {
+        self.driver()?.describe(sql)
+    }
+
+    pub(crate) fn version(&self) -> Result<String> {
+        Ok(self.list(self.engine().version_query(), &[])?.concat())
+    }
+
+    /// Begins a transaction that writes.
+    pub(crate) fn begin(&self) -> Result<Transaction> {
+        self.transaction(self.engine().begin_writing(), Some(Instant::now()))
+    }
+
+    fn transaction(&self, begin: &str, writing_since: Option<Instant>) -> Result<Transaction> {
+        if self.0.in_transaction.get() {
+            return Err(Error::Input("this connection is already in a transaction".into()));
+        }
+        self.run(begin)?;
+        self.0.in_transaction.set(true);
+        Ok(Transaction { db: self.clone(), writing_since, rolls_back: true })
+    }
+
+    /// Runs a query that may be refused, without harm to the transaction that it is in.
+    fn probe<T>(&self, query: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.0.in_transaction.get() { self.attempt(query) } else { query() }
+    }
+
+    /// Runs `work` so that a refusal undoes it and leaves the connection as it was.
+    fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.0.in_transaction.get() {
+            let transaction = self.begin()?;
+            return work().and_then(|done| transaction.commit().map(|()| done));
+        }
+        // SQLite undoes a failed statement by itself.
+        if self.engine() == Engine::Sqlite {
+            return work();
+        }
+        self.run("SAVEPOINT rowgauge")?;
+        let result = work();
+        if let Err(Error::Rejected(_)) = result {
+            self.run("ROLLBACK TO SAVEPOINT rowgauge")?;
+        }
+        if matches!(result, Ok(_) | Err(Error::Rejected(_))) && self.engine() == Engine::Postgres {
+            self.run("RELEASE SAVEPOINT rowgauge")?;
+        }
+        result
+    }
+}
+
+/// An open transaction. Dropping it rolls it back.
+pub struct Transaction {
+    db: Db,
+    writing_since: Option<Instant>,
+    rolls_back: bool,
+}
+
+impl Transaction {
+    pub fn commit(mut self) -> Result<()> {
+        self.db.run("COMMIT")?;
+        self.rolls_back = false;
+        self.db.0.in_transaction.set(false);
+        if let Some(since) = self.writing_since {
+            activity::transaction_ended(since.elapsed());
+        }
+        Ok(())
+    }
+
+    /// Lets it last for as long as the connection does.
+    fn leave_open(mut self) {
+        self.rolls_back = false;
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if self.rolls_back {
+            // If this fails the connection is gone, and the transaction with it.
+            let _ = self.db.run("ROLLBACK");
+            self.db.0.in_transaction.set(false);
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! A PostgreSQL connection. It speaks the simple protocol, where values are the server's own text.
+
+use std::cell::{Cell, RefCell};
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{FutureExt, SinkExt, Stream, StreamExt};
+use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
+use tokio_postgres::config::SslMode;
+use tokio_postgres::types::{Kind as TypeKind, Type};
+use tokio_postgres::{Client, Config, SimpleQueryMessage};
+
+use super::{binary, text, tls};
+use crate::db::driver::{self, CONNECT_TIMEOUT, Driver, Fetch, KEEPALIVE, KEEPALIVE_PROBES, root_cause};
+use crate::db::url::{Server, Tls};
+use crate::db::{Access, cost};
+use crate::error::{Error, Result};
+use crate::meter::activity;
+use crate::page::RowBuilder;
+use crate::row::{Column, EachRow, Kind, Value};
+
+/// Fixes every setting that changes how a value is spelled.
+const SETTINGS: &str = "SET DateStyle = ISO; SET IntervalStyle = postgres; SET TimeZone = 'UTC';
+    SET extra_float_digits = 3; SET bytea_output = hex; SET client_min_messages = error";
+
+pub struct Postgres {
+    /// Taken on drop, which makes the connection say goodbye.
+    client: Option<Client>,
+    connection: JoinHandle<()>,
+    runtime: Runtime,
+    /// Borrowed for as long as a result is being read.
+    row: RefCell<RowBuilder>,
+    abandoned: Cell<bool>,
+    in_transaction: Cell<bool>,
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Error {
+        let Some(refusal) = error.as_db_error() else {
+            return Error::Unavailable(format!("lost the connection to PostgreSQL: {}", root_cause(&error)));
+        };
+        let message = refusal
+            .detail()
+            .map_or_else(|| refusal.message().to_owned(), |detail| format!("{}: {detail}", refusal.message()));
+        let message = message.replace('\n', " ");
+        match refusal.code().code() {
+            "40P01" | "40001" => Error::Deadlock(message),
+            "42501" | "55P03" => Error::Unavailable(message),
+            code if code.starts_with("08") || code.starts_with("57P") => {
+                Error::Unavailable(format!("lost the connection to PostgreSQL: {message}"))
+            }
+            code if ["53", "57", "58", "XX"].contains(&&code[..2]) => Error::Unavailable(message),
+            _ => Error::Rejected(message),
+        }
+    }
+}
+
+fn config(server: &Server) -> Config {
+    let mut config = Config::new();
+    config.user(&server.user).port(server.port).application_name("rowgauge");
+    config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE).keepalives_retries(KEEPALIVE_PROBES);
+    config.ssl_mode(match server.tls {
+        Tls::Disable => SslMode::Disable,
+        Tls::Prefer => SslMode::Prefer,
+        _ => SslMode::Require,
+    });
+    match &server.socket {
+        Some(folder) => config.host_path(folder),
+        None => config.host(&server.host),
+    };
+    server.address.map(|address| config.hostaddr(address));
+    server.password().map(|password| config.password(password));
+    server.database.as_ref().map(|database| config.dbname(database));
+    server.options.as_ref().map(|options| config.options(options));
+    config
+}
+
+impl Postgres {
+    pub fn connect(server: &Server, access: Access) -> Result<Postgres> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (config, tls) = (config(server), tls::connector(server)?);
+        let (client, connection) =
+            match runtime.block_on(async { tokio::time::timeout(CONNECT_TIMEOUT, config.connect(tls)).await }) {
+                Ok(Ok(connected)) => connected,
+                Ok(Err(error)) => {
+                    let cause =
+                        error.as_db_error().map_or_else(|| root_cause(&error), |refusal| refusal.message().to_owned());
+                    return Err(driver::cannot_connect(server, &cause));
+                }
+                Err(_) => return Err(driver::cannot_connect(server, "it does not answer")),
+            };
+        // Whoever is waiting for an answer hears of a failure.
+        let connection = runtime.spawn(async { _ = connection.await });
+        let postgres = Postgres {
+            client: Some(client),
+            connection,
+            runtime,
+            row: RefCell::default(),
+            abandoned: Cell::new(false),
+            in_transaction: Cell::new(false),
+        };
+        let read_only = if access == Access::ReadOnly { "SET default_transaction_read_only = on;" } else { "" };
+        activity::session_opened(postgres.number(&format!("{SETTINGS}; {read_only} SELECT pg_backend_pid()"))?);
+        Ok(postgres)
+    }
+
+    fn client(&self) -> &Client {
+        self.client.as_ref().expect("present until dropped")
+    }
+
+    fn exchange(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
+        let _idle = self.row.try_borrow_mut().map_err(|_| driver::busy())?;
+        Ok(self.runtime.block_on(self.client().simple_query(sql))?)
+    }
+
+    fn number(&self, sql: &str) -> Result<u64> {
+        let number = |message: &SimpleQueryMessage| match message {
+            SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
+            _ => None,
+        };
+        Ok(self.exchange(sql)?.iter().find_map(number).unwrap_or(0))
+    }
+
+    /// Enters the runtime only when nothing has arrived, and calls `each` outside it, where it may use another connection.
+    fn drain<T>(
+        &self,
+        stream: impl Stream<Item = Result<T, tokio_postgres::Error>>,
+        mut each: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut stream = pin!(stream);
+        while let Some(item) = stream.next().now_or_never().unwrap_or_else(|| self.runtime.block_on(stream.next())) {
+            each(item?).inspect_err(|_| self.abandoned.set(true))?;
+        }
+        Ok(())
+    }
+
+    fn read(&self, how: Fetch, sql: &str, columns: &[Column], each: &mut EachRow) -> Result<()> {
+        let row = &mut *self.row.try_borrow_mut().map_err(|_| driver::busy())?;
+        if how == Fetch::Copy {
+            return self.copy_out(sql, columns, row, each);
+        }
+        let mut scratch = Vec::new();
+        let mut emit = |message: &SimpleQueryMessage| {
+            let SimpleQueryMessage::Row(values) = message else { return Ok(()) };
+            for index in 0..values.len() {
+                text::push_value(
+                    &mut row.page,
+                    values.try_get(index)?.map(str::as_bytes),
+                    columns.get(index),
+                    &mut scratch,
+                );
+            }
+            row.emit(each)
+        };
+        match how {
+            Fetch::Buffered => self.runtime.block_on(self.client().simple_query(sql))?.iter().try_for_each(emit),
+            _ => self.drain(self.runtime.block_on(self.client().simple_query_raw(sql))?, |message| emit(&message)),
+        }
+    }
+
+    /// The server sends each row as a message of its own.
+    fn copy_out(&self, sql: &str, columns: &[Column], row: &mut RowBuilder, each: &mut EachRow) -> Result<()> {
+        let decoders: Option<Vec<_>> = columns.iter().map(binary::decoder).collect();
+        let copy = format!("COPY ({sql}\n) TO STDOUT (FORMAT {})", if decoders.is_some() { "binary" } else { "text" });
+        let messages = self.runtime.block_on(self.client().copy_out(&copy))?;
+        let mut scratch = Default::default();
+        self.drain(messages, |message| {
+            match &decoders {
+                None => text::push_copy_line(&mut row.page, &message, columns, &mut scratch),
+                Some(decoders) => match binary::push_row(&mut row.page, &message, decoders) {
+                    Some(true) => {}
+                    Some(false) => return Ok(()),
+                    None => return Err(Error::Unavailable("the columns changed while they were being read".into())),
+                },
+            }
+            row.emit(each)
+        })
+    }
+
+    /// Counts the rows that `read` examines, by the session's own statistics. They are exact only within a transaction.
+    fn counting_work(&self, read: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (begin, end) = if self.in_transaction.get() { ("", "") } else { ("BEGIN;", "; COMMIT") };
+        let examined = cost::POSTGRES_SESSION_WORK;
+        let before = self.number(&format!("{begin} SET LOCAL max_parallel_workers_per_gather = 0; {examined}"))?;
+        read()?;
+        activity::DB_WORK.add(self.number(&format!("{examined}{end}"))?.saturating_sub(before));
+        activity::METERING_ROUND_TRIPS.add(2);
+        Ok(())
+    }
+}
+
+impl Driver for Postgres {
+    fn fetch(&self, how: Fetch, sql: &str, params: &[Value], columns: &[Column], each: &mut EachRow) -> Result<()> {
+        let sql = text::with_literals(sql, params)?;
+        let mut read = || self.read(how, &sql, columns, each);
+        if activity::is_counting_in_shared_database() { self.counting_work(read) } else { read() }
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.abandoned.get()
+    }
+
+    fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
+        match self.exchange(&text::with_literals(sql, params)?)?.last() {
+            Some(SimpleQueryMessage::CommandComplete(rows)) => Ok(*rows),
+            _ => Ok(0),
+        }
+    }
+
+    fn run(&self, sql: &str) -> Result<()> {
+        if sql.starts_with("BEGIN") || sql == "COMMIT" || sql == "ROLLBACK" {
+            self.in_transaction.set(sql.starts_with("BEGIN"));
+        }
+        self.exchange(sql).map(drop)
+    }
+
+    fn load(&self, sql: &str, columns: &[Column], values: &[Value]) -> Result<u64> {
+        // Small pieces let the server work on one while we spell the next.
+        const ROWS_PER_PIECE: usize = 256;
+        let _idle = self.row.try_borrow_mut().map_err(|_| driver::busy())?;
+        self.runtime.block_on(async {
+            let mut sink = pin!(self.client().copy_in::<_, Bytes>(sql).await?);
+            for rows in values.chunks(ROWS_PER_PIECE * columns.len()) {
+                let mut piece = Vec::with_capacity(rows.iter().map(|value| value.byte_len() + 12).sum());
+                driver::push_tab_separated(&mut piece, rows, columns.len(), text::push_escaped_blob);
+                sink.send(piece.into()).await?;
+            }
+            Ok(sink.finish().await?)
+        })
+    }
+
+    fn describe(&self, sql: &str) -> Result<Vec<Column>> {
+        let statement = self.runtime.block_on(self.client().prepare(sql))?;
+        Ok(statement.columns().iter().map(column).collect())
+    }
+}
+
+fn column(described: &tokio_postgres::Column) -> Column {
+    let modifier = u32::try_from(described.type_modifier()).ok();
+    let of = described.type_();
+    let (kind, limit) = match *of {
+        Type::INT2 | Type::INT4 | Type::INT8 => (Kind::Integer, None),
+        Type::FLOAT4 => (Kind::Float32, None),
+        Type::FLOAT8 => (Kind::Float, None),
+        // The low 11 bits are the scale, which may be negative.
+        Type::NUMERIC => (
+            Kind::Decimal,
+            modifier.map(|modifier| (modifier - 4) & 0x7ff).map(|scale| if scale < 0x400 { scale } else { 0 }),
+        ),
+        Type::BOOL => (Kind::Bool, None),
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR => (Kind::Text, modifier.map(|modifier| modifier - 4)),
+        Type::BYTEA => (Kind::Blob, None),
+        Type::DATE => (Kind::Date, None),
+        Type::TIME => (Kind::Time, modifier.or(Some(6))),
+        Type::TIMESTAMP => (Kind::Timestamp, modifier.or(Some(6))),
+        Type::TIMESTAMPTZ => (Kind::Instant, modifier.or(Some(6))),
+        _ if of.name() == "citext" => (Kind::Text, None),
+        _ => (Kind::Other, None),
+    };
+    let sql_type = match of.kind() {
+        TypeKind::Enum(_) => "enum".to_owned(),
+        _ if of.schema() == "pg_catalog" => of.name().to_owned(),
+        _ => format!("{}.{}", of.schema(), of.name()),
+    };
+    Column { sql_type, limit, ..Column::new(described.name(), kind) }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.client = None;
+        if !self.abandoned.get() {
+            self.runtime
+                .block_on(async { _ = tokio::time::timeout(Duration::from_secs(1), &mut self.connection).await });
+        }
+    }
+}

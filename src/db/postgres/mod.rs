@@ -1,0 +1,14 @@
+//! PostgreSQL.
+
+#[cfg(feature = "postgres")]
+mod binary;
+pub mod catalog;
+#[cfg(feature = "postgres")]
+mod connection;
+#[cfg(feature = "postgres")]
+mod text;
+#[cfg(feature = "postgres")]
+mod tls;
+
+#[cfg(feature = "postgres")]
+pub use connection::Postgres;

@@ -1,0 +1,86 @@
+//! PostgreSQL's text forms: literals going in, values and COPY lines coming out.
+
+use std::borrow::Cow;
+
+use crate::error::{Error, Result, refuse};
+use crate::page::Page;
+use crate::row::{Column, Kind, Value, push_hex, push_unhexed};
+
+/// Writes each parameter in as a literal without a type, so that the server reads it as the column's own type.
+pub fn with_literals<'a>(sql: &'a str, params: &[Value]) -> Result<Cow<'a, str>> {
+    if sql.matches('\0').count() != params.len() {
+        refuse!("the statement and its values do not match; mark each value with `Db::parameter`");
+    }
+    if params.is_empty() {
+        return Ok(sql.into());
+    }
+    let mut out = Vec::with_capacity(sql.len() + params.iter().map(|param| param.byte_len() + 12).sum::<usize>());
+    let mut params = params.iter();
+    for piece in sql.split('\0') {
+        out.extend_from_slice(piece.as_bytes());
+        match params.next() {
+            None => {}
+            Some(Value::Null) => out.extend_from_slice(b"NULL"),
+            Some(value) => {
+                // E'' means the same whatever standard_conforming_strings says.
+                out.extend_from_slice(b"E'");
+                match value {
+                    Value::Text(text) => text.iter().for_each(|&byte| {
+                        out.extend(std::iter::repeat_n(byte, if matches!(byte, b'\'' | b'\\') { 2 } else { 1 }));
+                    }),
+                    Value::Blob(bytes) => push_escaped_blob(bytes, &mut out),
+                    number => number.spell(&mut out),
+                }
+                out.push(b'\'');
+            }
+        }
+    }
+    match String::from_utf8(out) {
+        Ok(sql) if !sql.contains('\0') => Ok(sql.into()),
+        _ => Err(Error::Rejected("PostgreSQL's text must be UTF-8 without NUL bytes".into())),
+    }
+}
+
+pub fn push_escaped_blob(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(b"\\\\x");
+    push_hex(bytes, out);
+}
+
+/// Adds a value that came as the server's text. `scratch` is for decoding.
+#[inline]
+pub fn push_value(row: &mut Page, text: Option<&[u8]>, column: Option<&Column>, scratch: &mut Vec<u8>) {
+    let Some(text) = text else { return row.push_value(Value::Null) };
+    scratch.clear();
+    row.push_value(match column.map(|column| column.kind) {
+        Some(Kind::Integer) => Value::Text(text).as_i64().map_or(Value::Text(text), Value::Int),
+        Some(Kind::Blob) if push_unhexed(text, scratch) => Value::Blob(scratch),
+        _ => Value::Text(text),
+    });
+}
+
+/// Adds the values of one line of COPY's text format.
+pub fn push_copy_line(row: &mut Page, line: &[u8], columns: &[Column], [unescaped, scratch]: &mut [Vec<u8>; 2]) {
+    let fields = line.strip_suffix(b"\n").unwrap_or(line).split(|&byte| byte == b'\t');
+    for (field, column) in fields.zip(columns) {
+        let text = if field.contains(&b'\\') { unescape(field, unescaped) } else { field };
+        push_value(row, (field != b"\\N").then_some(text), Some(column), scratch);
+    }
+}
+
+fn unescape<'a>(field: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+    out.clear();
+    let mut bytes = field.iter().copied();
+    while let Some(byte) = bytes.next() {
+        out.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
+            None => byte,
+            Some(b'b') => 0x08,
+            Some(b'f') => 0x0c,
+            Some(b'n') => b'\n',
+            Some(b'r') => b'\r',
+            Some(b't') => b'\t',
+            Some(b'v') => 0x0b,
+            Some(other) => other,
+        });
+    }
+    out
+}

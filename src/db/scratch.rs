@@ -1,0 +1,260 @@
+//! Scratch folders and databases. Each bears our mark and is locked while in use: only one with the mark
+//! and a free lock is ever taken for stale.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::table::Table;
+use super::url::Server;
+use super::{Access, Db, DbUrl, Engine, cost, mysql};
+use crate::error::{Error, OnPath, Result};
+use crate::units;
+
+const FOLDER_PREFIX: &str = "rowgauge-";
+const FOLDER_MARK: &str = "rowgauge-scratch.lock";
+const DATABASE_PREFIX: &str = "rowgauge_scratch_";
+
+/// A private folder that is removed on drop.
+pub struct ScratchFolder {
+    folder: TempDir,
+    _lock: File,
+}
+
+impl ScratchFolder {
+    pub fn new() -> Result<ScratchFolder> {
+        let parent = std::path::absolute(std::env::temp_dir())?;
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new()
+            .prefix(FOLDER_PREFIX)
+            .permissions(private)
+            .tempdir_in(&parent)
+            .on("make a scratch folder in", &parent)?;
+        // The mark gets its name only once it is locked.
+        let unnamed = folder.path().join("unmarked");
+        let lock = File::create(&unnamed)?;
+        lock.lock()?;
+        fs::rename(unnamed, folder.path().join(FOLDER_MARK))?;
+        remove_stale_folders(&parent, lock.metadata()?.uid());
+        Ok(ScratchFolder { folder, _lock: lock })
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+}
+
+fn remove_stale_folders(parent: &Path, owner: u32) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let ours = entry.file_name().to_string_lossy().starts_with(FOLDER_PREFIX)
+            && entry.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == owner);
+        if ours && File::open(entry.path().join(FOLDER_MARK)).is_ok_and(|mark| mark.try_lock().is_ok()) {
+            // Another run may be removing it too.
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+pub fn require_space(folder: &Path, bytes: u64) -> Result<()> {
+    match fs4::available_space(folder) {
+        Ok(free) if free < bytes => Err(Error::Unavailable(format!(
+            "this needs about {} in {}, which has {} free",
+            units::bytes(bytes as f64),
+            folder.display(),
+            units::bytes(free as f64),
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// An empty database of our own, removed on drop.
+pub struct ScratchDb {
+    url: DbUrl,
+    place: Place,
+}
+
+enum Place {
+    File(PathBuf),
+    /// `admin` holds the lock.
+    Server {
+        admin: Db,
+        name: String,
+    },
+}
+
+impl ScratchDb {
+    /// Makes a database on `server`, or else a file in `folder`.
+    pub fn new(server: Option<&Server>, folder: &ScratchFolder) -> Result<ScratchDb> {
+        let id = format!("{:016x}", rand::random::<u64>());
+        let Some(server) = server else {
+            let path = folder.join(&format!("{id}.sqlite"));
+            File::create(&path).on("create", &path)?;
+            return Ok(ScratchDb { url: DbUrl::Sqlite(path.clone()), place: Place::File(path) });
+        };
+        let admin = Db::connect(&DbUrl::Server(Box::new(server.clone())), Access::ReadWrite)?;
+        let name = format!("{DATABASE_PREFIX}{id}");
+        remove_stale_databases(&admin)?;
+        lock(&admin, &name)?;
+        create(&admin, &name, None).map_err(|error| missing_right(&admin, error))?;
+        Ok(ScratchDb { url: server.with_database(&name), place: Place::Server { admin, name } })
+    }
+
+    pub fn url(&self) -> &DbUrl {
+        &self.url
+    }
+
+    pub fn connect(&self) -> Result<Db> {
+        Db::connect(&self.url, Access::ReadWrite)
+    }
+
+    /// The size of a SQLite file.
+    pub fn file_bytes(&self) -> Option<u64> {
+        let Place::File(path) = &self.place else { return None };
+        fs::metadata(path).ok().map(|metadata| metadata.len())
+    }
+
+    /// Brings statistics up to date and stops background work, so that trials repeat.
+    pub fn settle(&self) -> Result<()> {
+        let db = self.connect()?;
+        for name in Table::names(&db)? {
+            let name = db.engine().quote(&name);
+            match db.engine() {
+                Engine::Sqlite => {}
+                Engine::Postgres => {
+                    // A partitioned table takes no such setting.
+                    let _ = db.run(&format!("ALTER TABLE {name} SET (autovacuum_enabled = false)"));
+                    db.run(&format!("VACUUM ANALYZE {name}"))?;
+                }
+                Engine::Mysql => db.run(&format!("ANALYZE TABLE {name}"))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes this database an exact copy of `other`.
+    pub fn copy_from(&self, other: &ScratchDb) -> Result<()> {
+        match (&self.place, &other.place) {
+            (Place::File(to), Place::File(from)) => {
+                // Opening and closing folds any journal into the file.
+                drop(other.connect()?);
+                remove_sqlite(to);
+                fs::copy(from, to).on("write", to)?;
+                // Otherwise the first commit of a trial would wait for this copy to reach the disk.
+                Ok(File::open(to)?.sync_all()?)
+            }
+            (Place::Server { admin, name }, Place::Server { name: from, .. }) => {
+                drop_database(admin, name)?;
+                create(admin, name, Some(from))?;
+                if admin.engine() == Engine::Mysql {
+                    mysql::copy::copy_database(&other.connect()?, &self.connect()?)?;
+                    self.settle()?;
+                }
+                Ok(())
+            }
+            _ => unreachable!("a run has one kind of database"),
+        }
+    }
+
+    /// Ends whatever a killed trial left running here.
+    pub fn end_sessions(&self) -> Result<()> {
+        match &self.place {
+            Place::File(_) => Ok(()),
+            Place::Server { admin, name } => end_sessions(admin, name),
+        }
+    }
+}
+
+impl Drop for ScratchDb {
+    fn drop(&mut self) {
+        match &self.place {
+            Place::File(path) => remove_sqlite(path),
+            // If the server is out of reach, a later run finds the database stale.
+            Place::Server { admin, name } => _ = drop_database(admin, name),
+        }
+    }
+}
+
+pub fn remove_sqlite(path: &Path) {
+    for suffix in ["", "-journal", "-wal", "-shm"] {
+        let mut file = path.as_os_str().to_owned();
+        file.push(suffix);
+        let _ = fs::remove_file(file);
+    }
+}
+
+fn mark(name: &str) -> String {
+    format!("rowgauge scratch {name}")
+}
+
+/// Takes the lock of a scratch database for as long as `admin` is open. False if another session has it.
+fn lock(admin: &Db, name: &str) -> Result<bool> {
+    let sql = match admin.engine() {
+        // An advisory lock belongs to the database that it was taken in, so the others are searched too.
+        Engine::Postgres => {
+            "WITH lock AS (SELECT hashtext(\0) & 2147483647 AS key)
+             SELECT (NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = 7471 AND objid = key::oid)
+                     AND pg_try_advisory_lock(7471, key))::int FROM lock"
+        }
+        _ => "SELECT GET_LOCK(?, 0)",
+    };
+    Ok(admin.number(sql, &[name.into()])? == Some(1))
+}
+
+fn create(admin: &Db, name: &str, template: Option<&str>) -> Result<()> {
+    let mark = mark(name);
+    if admin.engine() == Engine::Postgres {
+        admin.run(&format!("CREATE DATABASE {name} TEMPLATE {} ENCODING 'UTF8'", template.unwrap_or("template0")))?;
+        return admin.run(&format!("COMMENT ON DATABASE {name} IS '{mark}'"));
+    }
+    admin.run(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"))?;
+    admin.run(&format!("CREATE TABLE {name}.rowgauge_scratch (id INT PRIMARY KEY) COMMENT '{mark}'"))
+}
+
+fn missing_right(admin: &Db, error: Error) -> Error {
+    let user = admin.list("SELECT CURRENT_USER", &[]).unwrap_or_default().concat();
+    let grant = match (admin.engine(), user.rsplit_once('@')) {
+        _ if !matches!(&error, Error::Unavailable(message) if message.contains("denied")) => return error,
+        (Engine::Mysql, Some((user, host))) => format!("GRANT ALL ON `rowgauge\\_scratch\\_%`.* TO '{user}'@'{host}'"),
+        _ => format!("ALTER ROLE {} CREATEDB", Engine::Postgres.quote(&user)),
+    };
+    Error::Unavailable(format!(
+        "this user may not create a scratch database; an administrator can allow it with: {grant};"
+    ))
+}
+
+fn end_sessions(admin: &Db, name: &str) -> Result<()> {
+    if admin.engine() == Engine::Postgres {
+        let sql =
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = \0 AND usename = current_user";
+        return admin.rows(sql, &[name.into()]).map(drop);
+    }
+    let sessions = admin.list("SELECT id FROM information_schema.processlist WHERE db = ?", &[name.into()])?;
+    sessions.iter().filter_map(|id| id.parse().ok()).for_each(|id| cost::cancel_session(admin, id));
+    Ok(())
+}
+
+fn drop_database(admin: &Db, name: &str) -> Result<()> {
+    end_sessions(admin, name)?;
+    admin.run(&format!("DROP DATABASE IF EXISTS {}", admin.engine().quote(name)))
+}
+
+fn remove_stale_databases(admin: &Db) -> Result<()> {
+    let marked = match admin.engine() {
+        Engine::Postgres => {
+            "SELECT datname, shobj_description(oid, 'pg_database') FROM pg_database WHERE datname LIKE 'rowgauge%'"
+        }
+        _ => {
+            "SELECT table_schema, table_comment FROM information_schema.tables WHERE table_schema LIKE 'rowgauge%' AND table_name = 'rowgauge_scratch'"
+        }
+    };
+    for database in admin.strings(marked, &[])? {
+        let name = &database[0];
+        if name.starts_with(DATABASE_PREFIX) && database[1] == mark(name) && lock(admin, name)? {
+            // It may be another user's, and then is theirs to remove.
+            let _ = drop_database(admin, name);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,199 @@
+//! A table or query, resolved: its columns, its order, and whether it can be walked by key.
+
+use serde::{Deserialize, Serialize};
+
+use super::key::{self, KeyPart};
+use super::query::{self, Order, UserQuery};
+use super::table::Table;
+use super::{Db, Engine};
+use crate::error::{Result, refuse};
+use crate::row::{Column, Kind, OwnedValue};
+
+/// Which rows to read: a table or a query, and perhaps the key to walk them by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub(crate) origin: Origin,
+    pub(crate) key: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Origin {
+    Table(String),
+    Query(String),
+}
+
+impl Selection {
+    /// Every row of a table or view, in the order of its key.
+    pub fn table(name: impl Into<String>) -> Selection {
+        Selection { origin: Origin::Table(name.into()), key: None }
+    }
+
+    /// The rows of a query, in its own order if it has one.
+    pub fn query(sql: impl Into<String>) -> Selection {
+        Selection { origin: Origin::Query(sql.into()), key: None }
+    }
+
+    /// Names the key, as in `id` or `day DESC, id`. One that repeats is completed with a unique one.
+    pub fn key(self, columns: impl Into<String>) -> Selection {
+        Selection { key: Some(columns.into()), ..self }
+    }
+}
+
+impl std::fmt::Display for Selection {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.origin {
+            Origin::Table(name) => write!(formatter, "table {name}"),
+            Origin::Query(sql) => write!(formatter, "query {}", sql.split_whitespace().collect::<Vec<_>>().join(" ")),
+        }
+    }
+}
+
+/// How hard to look for a key. Proving one that no index vouches for takes a scan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeySearch {
+    Catalog,
+    Scan,
+}
+
+/// A [`Selection`] that has been looked up in a database, and that any reader can read.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub(super) engine: Engine,
+    pub(crate) table: Option<Table>,
+    pub(super) query: Option<UserQuery>,
+    /// The columns that are delivered, then any that are read only to find the next page.
+    pub(super) fetched: Vec<Column>,
+    /// Each of those as SQL.
+    pub(super) expressions: Vec<String>,
+    pub(super) width: usize,
+    /// The order of the rows. It is total unless `unpageable` says otherwise.
+    pub(super) key: Vec<KeyPart>,
+    pub(super) unpageable: Option<String>,
+    /// The columns that decide a row's shard.
+    pub(super) split: Vec<usize>,
+    /// The last key of a prefix.
+    pub(super) bound: Option<Vec<OwnedValue>>,
+}
+
+impl Source {
+    /// Looks a selection up, and finds its key.
+    pub fn open(db: &Db, selection: &Selection) -> Result<Source> {
+        Source::resolve(db, selection, KeySearch::Scan)
+    }
+
+    pub(crate) fn resolve(db: &Db, selection: &Selection, search: KeySearch) -> Result<Source> {
+        let engine = db.engine();
+        let (table, query, fetched, expressions) = match &selection.origin {
+            Origin::Table(name) => {
+                let table = Table::open(db, name)?;
+                let (columns, names) =
+                    (table.columns.clone(), table.columns.iter().map(|column| engine.quote(&column.name)).collect());
+                (Some(table), None, columns, names)
+            }
+            Origin::Query(sql) => {
+                let text = query::without_terminator(engine, sql);
+                let columns = db.describe(text).map_err(|error| error.at("the query cannot be run"))?;
+                let names = (1..=columns.len()).map(|number| format!("c{number}")).collect();
+                (None, Some(UserQuery::inspect(engine, text, &columns)), columns, names)
+            }
+        };
+        if fetched.is_empty() {
+            refuse!("the {selection} has no columns");
+        }
+        let width = fetched.len();
+        let mut source = Source {
+            engine,
+            table,
+            query,
+            fetched,
+            expressions,
+            width,
+            key: Vec::new(),
+            unpageable: None,
+            split: Vec::new(),
+            bound: None,
+        };
+        key::choose(db, &mut source, selection.key.as_deref(), search)?;
+        Ok(source)
+    }
+
+    /// The columns of each row.
+    pub fn columns(&self) -> &[Column] {
+        &self.fetched[..self.width]
+    }
+
+    /// Whether the rows have an order that a reader must keep.
+    pub(crate) fn is_ordered(&self) -> bool {
+        !self.key.is_empty()
+            || self.query.as_ref().is_some_and(|query| matches!(query.order, Order::Columns(_) | Order::Expression))
+    }
+
+    /// Whether the key gives the order. Otherwise a query is run as it was written.
+    pub(super) fn is_keyed(&self) -> bool {
+        !self.key.is_empty() && self.query.as_ref().is_none_or(|query| query.order != Order::Expression)
+    }
+
+    /// Why it cannot be read in pages by OFFSET, if it cannot.
+    pub(crate) fn lacks_total_order(&self) -> Option<&str> {
+        self.unpageable.as_deref()
+    }
+
+    /// Why it cannot be read in pages by key, if it cannot.
+    pub(crate) fn lacks_key(&self) -> Option<&str> {
+        let by_expression =
+            "the query is ordered by something that is not among its columns, so it cannot be paged by key";
+        self.lacks_total_order().or((!self.is_keyed()).then_some(by_expression))
+    }
+
+    /// Why it cannot be cut into ranges of keys, if it cannot.
+    pub(crate) fn lacks_ranges(&self) -> Option<&str> {
+        let plain = self.key.iter().all(|part| !part.nullable && part.descending == self.key[0].descending);
+        self.lacks_key().or((!plain).then_some("ranges need a key without NULLs, in one direction"))
+    }
+
+    /// Whether a prefix of it costs what a table of that size would.
+    pub(crate) fn can_be_bounded(&self) -> bool {
+        self.lacks_ranges().is_none() && self.query.as_ref().is_none_or(|query| query.boundable)
+    }
+
+    /// The rows up to and including `last`.
+    pub(crate) fn bounded(&self, last: Vec<OwnedValue>) -> Source {
+        Source { bound: Some(last), ..self.clone() }
+    }
+
+    /// The same rows from the other end, if they have a key.
+    pub(crate) fn reversed(&self) -> Option<Source> {
+        let key: Vec<_> =
+            self.key.iter().map(|part| KeyPart { descending: !part.descending, ..part.clone() }).collect();
+        self.is_keyed().then(|| Source { key, ..self.clone() })
+    }
+
+    /// The key's columns, each with whether it descends.
+    pub(crate) fn order(&self) -> Vec<(usize, bool)> {
+        self.key.iter().map(|part| (part.column, part.descending)).collect()
+    }
+
+    /// Where the key is among the delivered columns, if all of it is there and it is unique.
+    pub(crate) fn visible_key(&self) -> Option<Vec<usize>> {
+        let visible =
+            self.unpageable.is_none() && self.key.iter().all(|part| part.column < self.width && !part.nullable);
+        visible.then(|| self.key.iter().map(|part| part.column).collect())
+    }
+
+    /// Whether the key is one ascending whole number.
+    pub(crate) fn has_integer_key(&self) -> bool {
+        matches!(&self.key[..], [part] if !part.descending && self.fetched[part.column].kind == Kind::Integer)
+    }
+
+    /// Whether each range of keys is one stretch of the table itself, so that reading in ranges costs no more than in one go.
+    pub(crate) fn is_in_table_key_order(&self) -> bool {
+        let columns: Vec<_> = self.key.iter().map(|part| part.column).collect();
+        let own = |table: &Table| table.key().map_or(columns == [self.width], |key| key == columns);
+        self.lacks_ranges().is_none() && self.table.as_ref().is_some_and(own)
+    }
+
+    /// The columns that decide a row's shard.
+    pub(crate) fn split(&self) -> &[usize] {
+        &self.split
+    }
+}

@@ -1,0 +1,12 @@
+//! SQLite, in this process.
+
+pub mod catalog;
+#[cfg(feature = "sqlite")]
+mod connection;
+#[cfg(feature = "sqlite")]
+pub mod meter;
+#[cfg(feature = "sqlite")]
+mod statement;
+
+#[cfg(feature = "sqlite")]
+pub use connection::Sqlite;

@@ -1,0 +1,138 @@
+//! A table or view, as the catalog describes it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Db, Engine, mysql, postgres, sqlite};
+use crate::error::{Result, refuse};
+use crate::row::{Column, find_column};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Table {
+    pub name: String,
+    /// Its name as SQL.
+    pub quoted: String,
+    pub columns: Vec<Column>,
+    /// Plain indexes on whole columns, the primary key first.
+    pub indexes: Vec<Index>,
+    /// Whether it has a unique index of any other sort.
+    pub has_other_unique_index: bool,
+    /// The name of SQLite's hidden key, where the table has one.
+    pub rowid: Option<String>,
+    /// Why a write to it could not be all or nothing.
+    pub not_transactional: Option<String>,
+    /// Its comment; on SQLite, its whole definition.
+    pub comment: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Index {
+    pub columns: Vec<usize>,
+    pub unique: bool,
+    pub primary: bool,
+}
+
+impl Table {
+    /// Finds a table by its name as it stands, or else as `schema.table`, or else in another case.
+    pub fn find(db: &Db, name: &str) -> Result<Option<Table>> {
+        let lookup = |schema, name| match db.engine() {
+            Engine::Sqlite => sqlite::catalog::table(db, schema, name),
+            Engine::Postgres => postgres::catalog::table(db, schema, name),
+            Engine::Mysql => mysql::catalog::table(db, schema, name),
+        };
+        let mut found = lookup(None, name)?;
+        if let (None, Some((schema, name))) = (&found, name.split_once('.')) {
+            found = lookup(Some(schema), name)?;
+        }
+        if found.is_some() {
+            return Ok(found);
+        }
+        let mut names = Table::names(db)?;
+        names.retain(|other| other.to_lowercase() == name.to_lowercase());
+        if let [only] = &names[..] { lookup(None, only) } else { Ok(None) }
+    }
+
+    pub fn open(db: &Db, name: &str) -> Result<Table> {
+        const LISTED: usize = 20;
+        if let Some(table) = Table::find(db, name)? {
+            return Ok(table);
+        }
+        match &Table::names(db)?[..] {
+            [] => refuse!("there is no table `{name}`: {} has no tables", db.url()),
+            names => {
+                let more = if names.len() > LISTED { ", …" } else { "" };
+                refuse!("there is no table `{name}`; there are: {}{more}", names[..names.len().min(LISTED)].join(", "))
+            }
+        }
+    }
+
+    /// The tables that can be named without a schema.
+    pub fn names(db: &Db) -> Result<Vec<String>> {
+        let sql = match db.engine() {
+            Engine::Sqlite => sqlite::catalog::TABLE_NAMES,
+            Engine::Postgres => postgres::catalog::TABLE_NAMES,
+            Engine::Mysql => mysql::catalog::TABLE_NAMES,
+        };
+        db.list(sql, &[])
+    }
+
+    /// The columns that tell rows apart: the primary key, or else the narrowest unique index without NULLs.
+    pub fn key(&self) -> Option<&[usize]> {
+        let usable = |index: &&Index| {
+            index.primary || index.unique && index.columns.iter().all(|&at| !self.columns[at].nullable)
+        };
+        self.indexes
+            .iter()
+            .filter(usable)
+            .min_by_key(|index| (!index.primary, index.columns.len()))
+            .map(|index| &index.columns[..])
+    }
+
+    pub fn has_unique_index_on(&self, columns: &[usize]) -> bool {
+        let same =
+            |index: &Index| index.columns.len() == columns.len() && columns.iter().all(|at| index.columns.contains(at));
+        self.indexes.iter().any(|index| index.unique && same(index))
+    }
+
+    pub fn column(&self, name: &str) -> Result<usize> {
+        find_column(&self.columns, name).map_err(|error| error.at(format_args!("table `{}`", self.name)))
+    }
+
+    /// Adds the indexes in catalog rows of: index, unique, primary, column. An index that is not plain has an empty column.
+    pub(super) fn add_indexes(&mut self, rows: &[Vec<String>]) {
+        for parts in rows.chunk_by(|a, b| a[0] == b[0]) {
+            let (unique, primary) = (is_true(&parts[0][1]), is_true(&parts[0][2]));
+            let position = |part: &Vec<String>| self.columns.iter().position(|column| column.name == part[3]);
+            match parts.iter().map(position).collect() {
+                Some(columns) => self.indexes.push(Index { columns, unique, primary }),
+                None => self.has_other_unique_index |= unique,
+            }
+        }
+        self.indexes.sort_by_key(|index| !index.primary);
+    }
+
+    /// Deletes the row that has given values in `key`.
+    pub fn delete_statement(&self, engine: Engine, key: &[usize]) -> String {
+        let equal = |&at: &usize| {
+            format!("{} = {}", engine.quote(&self.columns[at].name), engine.typed_parameter(&self.columns[at]))
+        };
+        format!("DELETE FROM {} WHERE {}", self.quoted, key.iter().map(equal).collect::<Vec<_>>().join(" AND "))
+    }
+
+    /// The catalog's guess at the number of rows. It costs no scan.
+    pub fn estimated_rows(&self, db: &Db) -> Result<Option<u64>> {
+        let rows = match (db.engine(), &self.rowid) {
+            (Engine::Sqlite, None) => None,
+            (Engine::Sqlite, Some(rowid)) => {
+                let end = |end| format!("(SELECT {end}({rowid}) FROM {})", self.quoted);
+                db.number(&format!("SELECT {} - {} + 1", end("max"), end("min")), &[])?
+            }
+            (Engine::Postgres, _) => postgres::catalog::estimated_rows(db, self)?,
+            (Engine::Mysql, _) => mysql::catalog::estimated_rows(db, self)?,
+        };
+        Ok(rows.filter(|&rows| rows > 0).map(i64::unsigned_abs))
+    }
+}
+
+pub(super) fn is_true(text: &str) -> bool {
+    matches!(text, "1" | "t")
+}

@@ -1,0 +1,167 @@
+//! The statements that insert, upsert and update many rows at once.
+
+use super::Engine;
+use super::batch::Mode;
+use super::table::Table;
+use crate::row::{Column, Kind};
+
+pub struct Target {
+    pub engine: Engine,
+    pub mariadb: bool,
+    pub table: Table,
+    /// The columns that are written, in the order of the parameters.
+    pub columns: Vec<Column>,
+    pub mode: Mode,
+    /// Places in `columns`.
+    pub key: Vec<usize>,
+    /// Whether a key matches at most one row.
+    pub unique: bool,
+}
+
+/// MySQL has no way to raise an error in an expression but to overflow.
+const OVERFLOW: &str = "EXP(1000 +";
+
+impl Target {
+    fn name(&self, at: usize) -> String {
+        self.engine.quote(&self.columns[at].name)
+    }
+
+    fn others(&self) -> impl Iterator<Item = usize> {
+        (0..self.columns.len()).filter(|at| !self.key.contains(at))
+    }
+
+    fn list(&self, places: impl Iterator<Item = usize>, separator: &str, each: impl Fn(usize) -> String) -> String {
+        places.map(each).collect::<Vec<_>>().join(separator)
+    }
+
+    fn parameter(&self, at: usize) -> String {
+        self.engine.typed_parameter(&self.columns[at])
+    }
+
+    fn all(&self, each: impl Fn(usize) -> String) -> String {
+        self.list(0..self.columns.len(), ", ", each)
+    }
+
+    /// Its parameters are the rows, end to end. A single update takes the other columns, then the key.
+    pub fn statement(&self, rows: usize) -> String {
+        let table = &self.table.quoted;
+        if self.mode == Mode::Update && rows == 1 {
+            let assign = |at| format!("{} = {}", self.name(at), self.parameter(at));
+            let key = self.list(self.key.iter().copied(), " AND ", assign);
+            return format!("UPDATE {table} SET {} WHERE {key}", self.list(self.others(), ", ", assign));
+        }
+        if self.mode == Mode::Update {
+            let columns: Vec<_> = self.others().map(|at| (self.name(at), given(at))).collect();
+            return self.engine.update_from(table, &self.numbered_rows(rows), &self.join(), &columns);
+        }
+        // Only a BIT column needs its cast here: it would take a string's bytes for its bits.
+        let row = self.all(|at| {
+            if self.columns[at].sql_type == "bit" { self.parameter(at) } else { self.engine.parameter().into() }
+        });
+        format!(
+            "INSERT INTO {table} ({}){} VALUES {}{}",
+            self.all(|at| self.name(at)),
+            if self.engine == Engine::Postgres { " OVERRIDING SYSTEM VALUE" } else { "" },
+            vec![format!("({row})"); rows].join(", "),
+            if self.mode == Mode::Upsert { self.on_conflict() } else { String::new() },
+        )
+    }
+
+    fn on_conflict(&self) -> String {
+        let key = || self.key.iter().copied();
+        if self.engine != Engine::Mysql {
+            let set = self.list(self.others(), ", ", |at| format!("{0} = excluded.{0}", self.name(at)));
+            let action = if set.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {set}") };
+            return format!(" ON CONFLICT ({}) DO {action}", self.list(key(), ", ", |at| self.name(at)));
+        }
+        let new = |at| {
+            if self.mariadb { format!("VALUES({})", self.name(at)) } else { format!("rowgauge_new.{}", self.name(at)) }
+        };
+        let old = |at| format!("{}.{}", self.table.quoted, self.name(at));
+        // MySQL updates the row that any unique index collides with, which may be a row with another key.
+        let same = self.list(key(), " AND ", |at| format!("{} <=> {}", old(at), new(at)));
+        let first = old(self.key[0]);
+        let guard = format!("{first} = IF({same} OR {OVERFLOW} ISNULL({first}) + RAND()), {first}, {first})");
+        let guarded =
+            self.table.has_other_unique_index || self.table.indexes.iter().filter(|index| index.unique).count() > 1;
+        let set = self.others().map(|at| format!("{} = {}", old(at), new(at)));
+        let set: Vec<_> =
+            (guarded || self.key.len() == self.columns.len()).then_some(guard).into_iter().chain(set).collect();
+        format!("{} ON DUPLICATE KEY UPDATE {}", if self.mariadb { "" } else { " AS rowgauge_new" }, set.join(", "))
+    }
+
+    /// Puts the refusal of that guard into words.
+    pub fn explain(&self, refusal: String) -> String {
+        let guard = self.mode == Mode::Upsert && refusal.to_uppercase().contains("EXP(");
+        if guard {
+            "it collides, on another unique index, with a row that has a different key".to_owned()
+        } else {
+            refusal
+        }
+    }
+
+    /// The rows as a derived table, each after its number. On a server, a first row that matches nothing gives
+    /// the columns the table's own types and collations.
+    fn numbered_rows(&self, rows: usize) -> String {
+        let table = &self.table.quoted;
+        let parameters = self.all(|at| self.parameter(at));
+        let values = || (0..rows).map(|number| format!("({number}, {parameters})")).collect::<Vec<_>>().join(", ");
+        match self.engine {
+            Engine::Sqlite => format!("(VALUES {})", values()),
+            Engine::Postgres => {
+                format!("(VALUES (-1, {}), {})", self.all(|at| format!("(NULL::{table}).{}", self.name(at))), values())
+            }
+            Engine::Mysql => {
+                let typed = self.all(|at| match self.columns[at].kind {
+                    // A union with a narrower type would cut a value before the strict check could see it.
+                    Kind::Text if self.key.contains(&at) => format!("{} AS {}", self.name(at), given(at)),
+                    _ => format!("NULL AS {}", given(at)),
+                });
+                let rows: String =
+                    (0..rows).map(|number| format!(" UNION ALL SELECT {number}, {parameters}")).collect();
+                format!("(SELECT -1 AS column1, {typed} FROM {table} WHERE FALSE{rows})")
+            }
+        }
+    }
+
+    fn join(&self) -> String {
+        self.list(self.key.iter().copied(), " AND ", |at| format!("t.{} = s.{}", self.name(at), given(at)))
+    }
+
+    /// For each key that the rows match: the number of the last row that has it, and how many do.
+    pub fn matches(&self, rows: usize) -> String {
+        format!(
+            "SELECT max(s.column1), count(DISTINCT s.column1) FROM {} AS s JOIN {} AS t ON {} GROUP BY {}",
+            self.numbered_rows(rows),
+            self.table.quoted,
+            self.join(),
+            self.list(self.key.iter().copied(), ", ", |at| format!("t.{}", self.name(at))),
+        )
+    }
+
+    pub fn bulk_load(&self) -> String {
+        let table = &self.table.quoted;
+        if self.engine == Engine::Postgres {
+            return format!("COPY {table} ({}) FROM STDIN", self.all(|at| self.name(at)));
+        }
+        let decoded = |at: usize| match (self.columns[at].kind, self.columns[at].sql_type.as_str()) {
+            (Kind::Blob, _) => Some(format!("UNHEX(@v{at})")),
+            (_, "bit" | "year") => Some(format!("CAST(@v{at} AS UNSIGNED)")),
+            _ => None,
+        };
+        let set: Vec<_> =
+            (0..self.columns.len()).filter_map(|at| Some(format!("{} = {}", self.name(at), decoded(at)?))).collect();
+        format!(
+            "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table} CHARACTER SET utf8mb4 \
+             FIELDS TERMINATED BY X'09' ESCAPED BY X'5C' LINES TERMINATED BY X'0A' ({}){}{}",
+            self.all(|at| decoded(at).map_or_else(|| self.name(at), |_| format!("@v{at}"))),
+            if set.is_empty() { "" } else { " SET " },
+            set.join(", "),
+        )
+    }
+}
+
+/// The name that VALUES gives to a column after the row's number.
+fn given(at: usize) -> String {
+    format!("column{}", at + 2)
+}

@@ -1,0 +1,156 @@
+//! One run of the harness, from its options to its results.
+
+use std::path::PathBuf;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::options::Options;
+use super::plan;
+use crate::error::{Error, OnPath, Result, refuse};
+use crate::job::{Code, Job, Strategy};
+use crate::meter::machine;
+use crate::results::{self, Environment, Outcome, Results, RunOptions, StrategyResult};
+use crate::sweep::Sweep;
+use crate::{analysis, interrupt, secret, stored};
+
+const DEFAULT_FORECAST: u64 = 10_000_000;
+pub const DEFAULT_REPORT: &str = "reports/latest";
+
+pub struct Session {
+    pub sweep: Sweep,
+    pub options: Options,
+    /// Everything but the strategies.
+    pub outline: Results,
+    progress: ProgressBar,
+    _interrupts: interrupt::Guard,
+}
+
+pub fn shown_command(words: impl IntoIterator<Item = String>) -> String {
+    let words: Vec<_> = words.into_iter().collect();
+    let after_password_option = |at: usize| at > 0 && words[at - 1] == "--password";
+    shell_words::join(
+        words
+            .iter()
+            .enumerate()
+            .map(|(at, word)| if after_password_option(at) { "***".into() } else { secret::redact(word) }),
+    )
+}
+
+impl Session {
+    /// `command` is what a reader would type to repeat the run.
+    pub fn open(
+        job: Job,
+        options: Options,
+        functions: &[Strategy],
+        command: &[String],
+        shows_progress: bool,
+    ) -> Result<Session> {
+        let interrupts = interrupt::guard()?;
+        let style = ProgressStyle::with_template("{bar:24} {elapsed:>4} {wide_msg}").expect("the template is valid");
+        let progress = if shows_progress { ProgressBar::new(1) } else { ProgressBar::hidden() }
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
+        let (sweep, database) = plan::sweep(job, &options.what, functions, progress.clone())?;
+        // Better to hear now than after the sweep.
+        if let Some(folder) = &options.what.trials.report {
+            std::fs::create_dir_all(folder)
+                .and_then(|()| tempfile::tempfile_in(folder))
+                .map_err(|error| Error::Input(error.to_string()))
+                .on("write to", folder)?;
+        }
+        let runner = &sweep.runner;
+        let outline = Results {
+            format: results::FORMAT,
+            job: job.to_string(),
+            options: RunOptions {
+                engine: runner.workload.engine().to_string(),
+                data: runner.workload.describe(),
+                forecast: options.forecast.forecast.unwrap_or(DEFAULT_FORECAST),
+                budget: options.forecast.budget,
+                latency: runner.latency.as_secs_f64(),
+                row_cost: runner.row_cost.0.as_secs_f64(),
+                timeout: runner.limits.time.as_secs_f64(),
+                memory_limit: runner.limits.memory,
+            },
+            environment: Environment {
+                command: shown_command(command.iter().cloned()),
+                rowgauge: env!("CARGO_PKG_VERSION").to_owned(),
+                database,
+                machine: machine::describe(),
+                started: format!("{:.0}", jiff::Timestamp::now()),
+                debug_build: cfg!(debug_assertions)
+                    && sweep.entries.iter().any(|entry| !matches!(entry.strategy.code, Code::Command(_))),
+            },
+            ..Results::default()
+        };
+        Ok(Session { sweep, options, outline, progress, _interrupts: interrupts })
+    }
+
+    /// Sweeps at `sizes`, or at sizes of its own choosing, and confirms the forecast if asked to.
+    pub fn measure(&mut self, sizes: &[u64]) -> Result<()> {
+        if sizes.is_empty() {
+            self.sweep.grow()?
+        } else {
+            self.sweep.run_at(sizes)?
+        }
+        if self.options.forecast.confirm {
+            self.sweep.results = self.results().strategies;
+            self.sweep.confirm(self.outline.options.forecast)?;
+        }
+        Ok(())
+    }
+
+    pub fn results(&self) -> Results {
+        let mut results = Results { strategies: self.sweep.results.clone(), ..self.outline.clone() };
+        analysis::conclude(&mut results);
+        results
+    }
+
+    pub fn finish(self, results: Results) -> Result<Results> {
+        self.progress.finish_and_clear();
+        self.options.what.trials.report.iter().try_for_each(|folder| results.save(folder))?;
+        Ok(results)
+    }
+
+    pub fn compare(mut self) -> Result<Results> {
+        self.measure(&self.options.what.trials.rows.clone())?;
+        // Call sites are seen only in the page.
+        if self.options.what.trials.report.is_some() {
+            self.sweep.profile_all()?;
+        }
+        let results = self.results();
+        self.finish(results)
+    }
+
+    /// Profiles the session's one strategy. Returns it, and where dhat's file is.
+    pub fn profile(mut self) -> Result<(StrategyResult, PathBuf)> {
+        const DEFAULT_ROWS: u64 = 50_000;
+        let trials = &self.options.what.trials;
+        let (rows, target) = match trials.rows[..] {
+            [] | [_] => (
+                trials.rows.first().copied(),
+                trials.report.clone().unwrap_or(DEFAULT_REPORT.into()).join("dhat-heap.json"),
+            ),
+            _ => refuse!("a profile is of one size; give one --rows"),
+        };
+        if self.sweep.entries.iter().any(|entry| matches!(entry.strategy.code, Code::Command(_))) {
+            refuse!("dhat sees only Rust code in this program; for a command, `compare` shows its RSS over time");
+        }
+        let writes_by_row = self.sweep.runner.workload.job != Job::Export;
+        let rows = self.sweep.within_own_data(&[rows.unwrap_or(if writes_by_row {
+            DEFAULT_ROWS / 10
+        } else {
+            DEFAULT_ROWS
+        })])?[0];
+        let file = self.sweep.runner.folder.join("dhat-heap.json");
+        let strategy = self.sweep.profile(rows, &[0], file.clone())?.swap_remove(0);
+        self.progress.finish_and_clear();
+        if let Some(point) = strategy.trouble().filter(|point| point.outcome != Outcome::WrongOutput) {
+            let why = [&point.detail, &point.evidence].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n");
+            return Err(Error::Unavailable(format!("{}: {}: {why}", strategy.name, point.outcome)));
+        }
+        target.parent().map(|folder| std::fs::create_dir_all(folder).on("create", folder)).transpose()?;
+        stored::write(&target, &std::fs::read(&file).on("read", &file)?)?;
+        Ok((strategy, target))
+    }
+}

@@ -1,0 +1,130 @@
+//! A user's command: split into words as a shell would, and run without one.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use crate::db::DbUrl;
+use crate::error::{Error, Result, refuse};
+use crate::secret;
+
+#[derive(Clone)]
+pub struct UserCommand {
+    /// As the user wrote it, without its name and without passwords.
+    pub shown: String,
+    assignments: Vec<(String, String)>,
+    words: Vec<String>,
+}
+
+/// A command with its placeholders filled in.
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    words: Vec<String>,
+    variables: Vec<(String, String)>,
+    /// Where its standard output goes, if that is its result.
+    pub stdout: Option<PathBuf>,
+}
+
+fn is_program(word: &str) -> bool {
+    let runnable =
+        |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    if word.contains('/') {
+        return runnable(Path::new(word));
+    }
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| runnable(&folder.join(word)))
+}
+
+fn is_variable(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+impl UserCommand {
+    /// Reads `NAME=CMD` or `CMD`, and returns the name too. `UPPER_CASE=value` sets a variable unless the value is a program.
+    pub fn parse_named(text: &str, reads_environment: bool) -> Result<(String, UserCommand)> {
+        let named = text.trim().split_once('=').filter(|(name, rest)| {
+            let sets_variable = is_variable(name)
+                && *name == name.to_uppercase()
+                && !is_program(rest.split(' ').next().unwrap_or(rest));
+            !name.is_empty() && !name.contains(char::is_whitespace) && !sets_variable
+        });
+        let command = UserCommand::parse(named.map_or(text, |(_, rest)| rest), reads_environment)?;
+        let file_name = |word: &String| Path::new(word).file_name().map(|name| name.to_string_lossy().into_owned());
+        let script =
+            command.words.iter().take(3).find(|word| !word.contains(['{', ' ', '=']) && Path::new(word).is_file());
+        let name = named.map(|(name, _)| name.to_owned()).or_else(|| file_name(script.unwrap_or(&command.words[0])));
+        Ok((name.unwrap_or_default(), command))
+    }
+
+    pub fn parse(text: &str, reads_environment: bool) -> Result<UserCommand> {
+        let shown = secret::redact(text.trim());
+        let mut words = shell_words::split(text).map_err(|error| Error::Input(format!("`{shown}`: {error}")))?;
+        let assignment = |word: &String| {
+            word.split_once('=')
+                .filter(|(name, _)| is_variable(name))
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        };
+        let assignments: Vec<_> = words.iter().map_while(assignment).collect();
+        words.drain(..assignments.len());
+        let is_operator = |word: &&String| {
+            ["|", "||", "&&", ";", ">", ">>", "<", "2>&1", "&", ">{out}", "<{in}"].contains(&word.as_str())
+        };
+        // In quotes it is an argument like any other, such as a separator.
+        let is_bare = |word: &&String| text.split_whitespace().any(|bare| bare == *word);
+        match words.first() {
+            None => refuse!("`{shown}` names no program"),
+            Some(_) if let Some(operator) = words.iter().filter(is_operator).find(is_bare) => {
+                refuse!(
+                    "`{shown}` is run without a shell, so `{operator}` would be a plain argument; wrap it in sh -c '…'"
+                )
+            }
+            Some(_) if !reads_environment && !text.contains("{db}") && !text.contains("ROWGAUGE_DB") => refuse!(
+                "`{shown}` mentions neither {{db}} nor ROWGAUGE_DB, so it would run again and again on the database in its own \
+                 settings; pass it {{db}}, or add --reads-env if it reads that variable"
+            ),
+            Some(program) if !assignments.iter().any(|(name, _)| name == "PATH") && !is_program(program) => {
+                refuse!("`{shown}`: there is no program `{}` that can be run", secret::redact(program))
+            }
+            Some(_) => Ok(UserCommand { shown, assignments, words }),
+        }
+    }
+
+    /// Whether it takes `{name}`, or the variable of that name.
+    pub fn mentions(&self, name: &str) -> bool {
+        let (placeholder, variable) = (format!("{{{name}}}"), format!("ROWGAUGE_{}", name.to_uppercase()));
+        self.words
+            .iter()
+            .chain(self.assignments.iter().map(|(_, value)| value))
+            .any(|word| word.contains(&placeholder) || word.contains(&variable))
+    }
+
+    /// Fills in `{db}`, which has no password, and the other `values`. Each of those is also set as a variable.
+    pub fn launch(&self, db: &DbUrl, values: &[(&str, String)]) -> Launch {
+        let db = [("db", db.to_string())];
+        let fill = |word: &String| {
+            db.iter()
+                .chain(values)
+                .fold(word.clone(), |word, (name, value)| word.replace(&format!("{{{name}}}"), value))
+        };
+        let ours = values.iter().map(|(name, value)| (format!("ROWGAUGE_{}", name.to_uppercase()), value.clone()));
+        let theirs = self.assignments.iter().map(|(name, value)| (name.clone(), fill(value)));
+        Launch { words: self.words.iter().map(fill).collect(), variables: ours.chain(theirs).collect(), stdout: None }
+    }
+}
+
+impl Launch {
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).envs(self.variables.iter().cloned()).stdin(Stdio::null()).stdout(Stdio::null());
+        command
+    }
+}
+
+/// Tells a child its database. This is the only way that a password travels.
+pub fn pass_database(command: &mut Command, db: &DbUrl) {
+    command.env("ROWGAUGE_DB", db.reveal());
+    if let Some(server) = db.server() {
+        command.envs(server.password().map(|password| (server.password_variable(), password)));
+    }
+}

@@ -1,0 +1,76 @@
+//! The import job: a CSV file into an empty table, in one transaction.
+
+use super::Need::{Chunk, Server, VisibleKey};
+use super::{Strategy, Task};
+use crate::csv::{CsvOptions, CsvReader};
+use crate::db::batch::Mode;
+use crate::error::{Result, refuse};
+use crate::row::{Reader, Writer, borrowed, owned};
+use crate::strategy::TableWriter;
+use crate::transfer::copy_csv;
+
+pub fn strategies() -> Vec<Strategy> {
+    vec![
+        Strategy::built_in(
+            "load-all",
+            "Parses the whole file into memory, then inserts it in batches.",
+            "When the file is small and must be checked as a whole first.",
+            &[],
+            load_all,
+        ),
+        Strategy::built_in(
+            "per-row",
+            "Streams the file, with one INSERT for each row.",
+            "On SQLite, where a statement costs no round trip.",
+            &[],
+            |task| stream(task, Mode::Insert, |writer| writer.without_bulk_path().chunk(1)),
+        ),
+        Strategy::built_in(
+            "batched-insert",
+            "Streams the file into multi-row INSERTs.",
+            "On SQLite, or where the server's bulk path is switched off.",
+            &[Chunk],
+            |task| stream(task, Mode::Insert, TableWriter::without_bulk_path),
+        ),
+        Strategy::built_in(
+            "batched-upsert",
+            "Streams the file into multi-row upserts.",
+            "When some of the rows may be there already.",
+            &[Chunk, VisibleKey],
+            |task| stream(task, Mode::Upsert, |writer| writer),
+        ),
+        Strategy::built_in(
+            "bulk-load",
+            "Streams the file through COPY or LOAD DATA.",
+            "On a server, when every row is new.",
+            &[Chunk, Server],
+            |task| stream(task, Mode::Insert, |writer| writer),
+        ),
+    ]
+}
+
+fn open(task: &Task, mode: Mode) -> Result<(CsvReader, TableWriter)> {
+    let Some(table) = &task.source()?.table else { refuse!("an import needs a table") };
+    let db = task.open()?;
+    let reader = CsvReader::for_table(task.input(), db.engine(), table, &CsvOptions::default())?;
+    Ok((reader, TableWriter::for_table(&db, table.clone(), mode).chunk(task.chunk)))
+}
+
+fn stream(task: &Task, mode: Mode, adjust: fn(TableWriter) -> TableWriter) -> Result<()> {
+    let (mut reader, writer) = open(task, mode)?;
+    copy_csv(&mut reader, &mut adjust(writer), |rows, _| (0..rows).for_each(|_| task.row_cost.spend()))
+}
+
+fn load_all(task: &Task) -> Result<()> {
+    let (mut reader, writer) = open(task, Mode::Insert)?;
+    let mut rows = Vec::new();
+    reader.read(&mut |row| {
+        task.row_cost.spend();
+        rows.push(owned(row));
+        Ok(())
+    })?;
+    let mut writer = writer.without_bulk_path();
+    writer.begin(reader.columns())?;
+    rows.iter().try_for_each(|row| writer.write(&borrowed(row)))?;
+    writer.finish()
+}

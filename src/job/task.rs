@@ -1,0 +1,97 @@
+//! What a strategy is told about its trial.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::csv::CsvWriter;
+use crate::db::source::Source;
+use crate::db::{Access, Connection, Db, DbUrl};
+use crate::error::{Error, OnPath, Result};
+use crate::row::{Reader, Writer};
+use crate::strategy::{Cursor, RowCost};
+
+/// One trial's database, files and settings.
+#[derive(Serialize, Deserialize)]
+pub struct Task {
+    pub(crate) url: DbUrl,
+    pub(crate) read_only: bool,
+    pub(crate) source: Option<Source>,
+    pub(crate) out: PathBuf,
+    pub(crate) input: PathBuf,
+    /// Where a strategy that exports to a table finds that table.
+    pub(crate) copy_url: DbUrl,
+    pub(crate) rows: u64,
+    pub(crate) chunk: u64,
+    pub(crate) workers: u64,
+    pub(crate) row_cost: RowCost,
+    /// Sets this trial's Redis keys apart from all others.
+    pub(crate) cache_version: String,
+}
+
+impl Task {
+    /// The database: a plain path for SQLite, or else a URL with its password.
+    pub fn db(&self) -> String {
+        self.url.reveal()
+    }
+
+    /// Connects to the database.
+    pub fn open(&self) -> Result<Db> {
+        Db::connect(&self.url, if self.read_only { Access::ReadOnly } else { Access::ReadWrite })
+    }
+
+    /// The table or query that the job is about.
+    pub fn source(&self) -> Result<&Source> {
+        self.source.as_ref().ok_or_else(|| Error::Input("there is no source; name one with --table or --query".into()))
+    }
+
+    /// The CSV file that an export must write.
+    pub fn out(&self) -> &Path {
+        &self.out
+    }
+
+    /// The CSV file that an import must read.
+    pub fn input(&self) -> &Path {
+        &self.input
+    }
+
+    /// The size of this trial.
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// The chunk size that was asked for.
+    pub fn chunk(&self) -> u64 {
+        self.chunk
+    }
+
+    /// Streams the source.
+    pub fn cursor(&self) -> Result<Cursor> {
+        Ok(Cursor::new(&self.open()?, self.source()?))
+    }
+
+    /// Writes [`Task::out`].
+    pub fn csv(&self) -> Result<CsvWriter<File>> {
+        Ok(CsvWriter::new(self.create_out()?))
+    }
+
+    pub(super) fn create_out(&self) -> Result<File> {
+        File::create(&self.out).on("write", &self.out)
+    }
+
+    /// One for each worker.
+    pub(super) fn connections(&self) -> Result<Vec<Connection>> {
+        (0..self.workers).map(|_| self.open().map(Db::into_connection)).collect()
+    }
+
+    /// Runs a reader into a writer, spending the row cost on the way.
+    pub(crate) fn pump(&self, mut reader: impl Reader, mut writer: impl Writer) -> Result<()> {
+        writer.begin(reader.columns())?;
+        reader.read(&mut |row| {
+            self.row_cost.spend();
+            writer.write(row)
+        })?;
+        writer.finish()
+    }
+}

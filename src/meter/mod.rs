@@ -1,0 +1,11 @@
+//! The instruments. Everything particular to Linux is here; elsewhere some metrics are merely absent.
+
+pub mod activity;
+pub mod file_watch;
+pub mod heap;
+pub mod machine;
+pub mod process;
+pub mod profile;
+pub mod relay;
+pub mod tree;
+pub mod watch;

@@ -1,0 +1,172 @@
+//! Runs work under dhat, and folds its stacks into the lines of code that a user can change.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::heap;
+use crate::error::{Error, OnPath, Result};
+use crate::results::{Profile, Site};
+
+/// Deep enough to climb out of SQLite and a driver.
+const FRAMES: usize = 96;
+const SITES_KEPT: usize = 10;
+
+/// Peak heap and allocations by dhat's count, without call sites.
+pub fn count<T>(work: impl FnOnce() -> T) -> (T, heap::Usage) {
+    let _profiler = dhat::Profiler::builder().testing().trim_backtraces(Some(4)).build();
+    let (result, _) = heap::count(true, work);
+    let stats = dhat::HeapStats::get();
+    (result, heap::Usage { peak: stats.max_bytes as u64, allocations: stats.total_blocks })
+}
+
+/// Profiles `work`, and leaves dhat's own file at `file`.
+pub fn record<T>(file: &Path, rows: u64, work: impl FnOnce() -> T) -> Result<(T, Profile)> {
+    let profiler = dhat::Profiler::builder().file_name(file).trim_backtraces(Some(FRAMES)).build();
+    let (result, counted) = heap::count(true, || profiled_work(work));
+    let peak = dhat::HeapStats::get().max_bytes as u64;
+    drop(profiler);
+    let dhat = serde_json::from_slice(&std::fs::read(file).on("read", file)?)
+        .map_err(|error| Error::Unavailable(format!("dhat wrote a file that cannot be read: {error}")))?;
+    Ok((result, Profile { rows, peak, counted_peak: counted.peak, sites: sites(&dhat) }))
+}
+
+/// Marks the bottom of the stacks: what lies below it is the harness.
+#[inline(never)]
+fn profiled_work<T>(work: impl FnOnce() -> T) -> T {
+    std::hint::black_box(work())
+}
+
+#[derive(Deserialize)]
+struct DhatFile {
+    #[serde(rename = "pps")]
+    stacks: Vec<Stack>,
+    #[serde(rename = "ftbl")]
+    frames: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Stack {
+    #[serde(rename = "gb", default)]
+    bytes_at_peak: u64,
+    #[serde(rename = "tbk")]
+    allocations: u64,
+    #[serde(rename = "fs")]
+    frames: Vec<usize>,
+}
+
+struct Frame {
+    function: String,
+    place: Option<(PathBuf, u32)>,
+}
+
+/// Whose code a frame is. A site is the innermost frame of the highest rank.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Owner {
+    Runtime,
+    Dependency,
+    /// Our own layers that hold memory on a strategy's behalf.
+    Plumbing,
+    Rowgauge,
+    User,
+}
+
+impl Frame {
+    fn owner(&self) -> Owner {
+        let ours = |path: &Path| {
+            let path = path.strip_prefix(env!("CARGO_MANIFEST_DIR")).ok()?.strip_prefix("src").ok()?;
+            let within = |parts: &[&str]| parts.iter().any(|part| path.starts_with(part));
+            Some(match () {
+                () if within(&["meter", "db/sqlite/meter.rs", "main.rs"]) => Owner::Runtime,
+                () if within(&["db", "page.rs", "row.rs", "trial"]) => Owner::Plumbing,
+                () => Owner::Rowgauge,
+            })
+        };
+        match &self.place {
+            Some((path, _)) => ours(path).unwrap_or_else(|| {
+                let path = path.to_string_lossy();
+                let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
+                match () {
+                    () if has(&["/rustc/", "/rustlib/", "/rust/deps/"]) || !path.ends_with(".rs") => Owner::Runtime,
+                    () if has(&["/registry/src/", "/git/checkouts/", "/vendor/"]) => Owner::Dependency,
+                    () => Owner::User,
+                }
+            }),
+            // Without line tables, only the function's name tells.
+            None => match self.function.trim_start_matches(['<', '&']).split_once("::") {
+                None | Some(("std" | "core" | "alloc" | "hashbrown" | "dhat" | "backtrace" | "__rustc", _)) => {
+                    Owner::Runtime
+                }
+                Some(("rowgauge", rest)) if rest.contains("meter") => Owner::Runtime,
+                Some(("rowgauge", _)) => Owner::Plumbing,
+                Some((name, _)) if is_this_program(name) => Owner::User,
+                Some(_) => Owner::Dependency,
+            },
+        }
+    }
+
+    fn location(&self) -> Option<String> {
+        let (path, line) = self.place.as_ref()?;
+        let parts: Vec<_> = path.iter().collect();
+        let folders = ["src", "benches", "tests", "examples"];
+        let start = parts.iter().rposition(|part| folders.iter().any(|folder| part == folder));
+        let short: PathBuf = parts[start.unwrap_or(parts.len().saturating_sub(2))..].iter().collect();
+        Some(format!("{}:{line}", short.display()))
+    }
+}
+
+fn is_this_program(crate_name: &str) -> bool {
+    let program = std::env::current_exe().unwrap_or_default();
+    program.file_name().is_some_and(|name| name.to_string_lossy().replace('-', "_").starts_with(crate_name))
+}
+
+/// The frames at an address, innermost first. dhat's file cuts paths too short to tell whose code they are.
+fn resolve(address: usize) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    backtrace::resolve(address as *mut _, |symbol| {
+        frames.push(Frame {
+            function: symbol.name().map_or_else(|| "?".to_owned(), |name| format!("{name:#}")),
+            place: symbol.filename().map(Path::to_owned).zip(symbol.lineno()),
+        });
+    });
+    frames
+}
+
+fn sites(dhat: &DhatFile) -> Vec<Site> {
+    let address = |frame: &String| usize::from_str_radix(frame.strip_prefix("0x")?.split(':').next()?, 16).ok();
+    let addresses: Vec<_> = dhat.frames.iter().map(address).collect();
+    let mut resolved = HashMap::new();
+    for &address in addresses.iter().flatten() {
+        resolved.entry(address).or_insert_with(|| resolve(address));
+    }
+    let mut totals = HashMap::<_, (u64, u64)>::new();
+    for stack in &dhat.stacks {
+        let frames = stack.frames.iter().filter_map(|&frame| addresses[frame]).flat_map(|address| &resolved[&address]);
+        let frames: Vec<_> = frames.take_while(|frame| !frame.function.contains("profiled_work")).collect();
+        let Some(site) = frames.iter().rev().max_by_key(|frame| frame.owner()) else { continue };
+        let in_sqlite = frames.iter().any(|frame| frame.function.starts_with("sqlite3"));
+        let function = site
+            .function
+            .split_once('<')
+            .filter(|(name, _)| !name.is_empty())
+            .map_or(&*site.function, |(name, _)| name);
+        let total = totals.entry((function.to_owned(), site.location(), in_sqlite)).or_default();
+        *total = (total.0 + stack.bytes_at_peak, total.1 + stack.allocations);
+    }
+    let site = |((function, location, in_sqlite), (bytes_at_peak, allocations))| Site {
+        function,
+        location,
+        in_sqlite,
+        bytes_at_peak,
+        allocations,
+    };
+    let mut sites: Vec<Site> = totals.into_iter().map(site).collect();
+    sites.sort_by(|a, b| {
+        (b.bytes_at_peak, b.allocations, &a.location).cmp(&(a.bytes_at_peak, a.allocations, &b.location))
+    });
+    let mut rest = sites.split_off(SITES_KEPT.min(sites.len()));
+    rest.sort_by_key(|site| std::cmp::Reverse(site.allocations));
+    sites.extend(rest.into_iter().take(SITES_KEPT));
+    sites
+}

@@ -1,0 +1,102 @@
+//! A live process and its descendants: their memory, and their end.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+
+use super::machine::page_size;
+use super::process::kilobytes;
+
+pub struct Tree {
+    root: u32,
+    descendants: BTreeSet<u32>,
+    strangers: HashSet<u32>,
+    /// The newest process id at the last scan. Until it moves there is nothing to find.
+    newest: Option<String>,
+}
+
+fn parent_of(pid: u32) -> Option<u32> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+}
+
+fn resident(pid: u32) -> Option<u64> {
+    let statm = fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+    Some(statm.split(' ').nth(1)?.parse::<u64>().ok()? * page_size())
+}
+
+/// Memory of several processes. Pages that they share are counted once.
+fn combined(pids: &[u32]) -> u64 {
+    let (mut private, mut largest_mapped) = (0, 0);
+    for rollup in pids.iter().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()) {
+        let bytes = |name| kilobytes(&rollup, name).unwrap_or(0);
+        private += bytes("Pss_Anon") + bytes("Pss_Shmem");
+        // The share of a library would depend on what else the machine runs, so take the largest user's whole.
+        largest_mapped = largest_mapped.max(bytes("Rss").saturating_sub(bytes("Anonymous")));
+    }
+    private + largest_mapped
+}
+
+impl Tree {
+    pub fn new(root: u32) -> Tree {
+        Tree { root, descendants: BTreeSet::new(), strangers: HashSet::new(), newest: None }
+    }
+
+    /// Scans `/proc`, since the kernel may not list a process's children.
+    fn refresh(&mut self) {
+        self.descendants.retain(|&pid| parent_of(pid).is_some());
+        let newest =
+            fs::read_to_string("/proc/loadavg").ok().and_then(|text| Some(text.rsplit(' ').next()?.to_owned()));
+        if newest.is_some() && newest == self.newest {
+            return;
+        }
+        self.newest = newest;
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let alive: HashSet<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        self.strangers.retain(|pid| alive.contains(pid));
+        let unseen = alive.into_iter().filter(|pid| !self.strangers.contains(pid) && !self.descendants.contains(pid));
+        let mut unseen: Vec<_> = unseen.filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
+        while let Some(found) =
+            unseen.iter().position(|(_, parent)| *parent == self.root || self.descendants.contains(parent))
+        {
+            self.descendants.insert(unseen.swap_remove(found).0);
+        }
+        self.strangers.extend(unseen.iter().map(|&(pid, _)| pid));
+    }
+
+    /// The resident memory of the descendants, and of the root if `with_root`.
+    pub fn memory(&mut self, with_root: bool) -> Option<u64> {
+        self.refresh();
+        let pids: Vec<u32> = self.descendants.iter().copied().chain(with_root.then_some(self.root)).collect();
+        let bytes = match pids[..] {
+            [only] => resident(only)?,
+            _ => combined(&pids),
+        };
+        (bytes > 0).then_some(bytes)
+    }
+
+    /// Kills every descendant, also one that has left the process group.
+    pub fn kill_descendants(&mut self) {
+        let mut killed = BTreeSet::new();
+        // One may start another before it dies.
+        loop {
+            self.refresh();
+            let fresh: Vec<u32> = self.descendants.difference(&killed).copied().collect();
+            if fresh.is_empty() {
+                return;
+            }
+            fresh.iter().for_each(|&pid| kill(pid as i32));
+            killed.extend(fresh);
+        }
+    }
+
+    /// Kills the descendants, and the process group that the root leads.
+    pub fn kill(&mut self) {
+        self.kill_descendants();
+        kill(-(self.root as i32));
+    }
+}
+
+fn kill(target: i32) {
+    // SAFETY: kill has no memory effects, and the target is a process or group that we started.
+    unsafe { libc::kill(target, libc::SIGKILL) };
+}

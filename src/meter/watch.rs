@@ -1,0 +1,108 @@
+//! Runs a child under limits, samples its memory, and leaves no process behind.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use super::process::tie_to_parent;
+use super::tree::Tree;
+use crate::error::Result;
+use crate::{interrupt, secret};
+
+const TIMELINE_POINTS: usize = 120;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub time: Duration,
+    pub memory: u64,
+}
+
+pub enum Ending {
+    Exited(ExitStatus),
+    OutOfTime,
+    OutOfMemory,
+}
+
+pub struct Watched {
+    pub ending: Ending,
+    /// The most that any sample saw.
+    pub peak: u64,
+    /// Seconds and bytes.
+    pub timeline: Vec<(f32, u64)>,
+}
+
+/// Ends the whole tree however the watching ends.
+struct Running {
+    child: Child,
+    tree: Tree,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.tree.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// `count_root` is false where the child only launches what is being measured.
+pub fn run(command: &mut Command, limits: Limits, count_root: bool) -> Result<Watched> {
+    let started = Instant::now();
+    let child = tie_to_parent(command).process_group(0).spawn()?;
+    let mut running = Running { tree: Tree::new(child.id()), child };
+    let (mut peak, mut timeline) = (0, Vec::new());
+    let ending = loop {
+        interrupt::check()?;
+        if let Some(status) = running.child.try_wait()? {
+            break Ending::Exited(status);
+        }
+        let before = started.elapsed();
+        if let Some(bytes) = running.tree.memory(count_root) {
+            peak = peak.max(bytes);
+            timeline.push((before.as_secs_f32(), bytes));
+        }
+        if timeline.len() >= 20 * TIMELINE_POINTS {
+            timeline = thinned(&timeline);
+        }
+        let elapsed = started.elapsed();
+        match () {
+            () if peak > limits.memory => break Ending::OutOfMemory,
+            () if elapsed > limits.time => break Ending::OutOfTime,
+            // Often while the trial is young, and never for more than a twentieth of a core.
+            () => std::thread::sleep(
+                (elapsed / 50)
+                    .clamp(Duration::from_millis(1), Duration::from_millis(10))
+                    .max((elapsed - before) * 20)
+                    .min(Duration::from_millis(200)),
+            ),
+        }
+    };
+    Ok(Watched { ending, peak, timeline: thinned(&timeline) })
+}
+
+/// The highest sample of each slice of time.
+fn thinned(timeline: &[(f32, u64)]) -> Vec<(f32, u64)> {
+    let slice = timeline.last().map_or(1.0, |&(seconds, _)| seconds / TIMELINE_POINTS as f32);
+    let slices = timeline.chunk_by(|a, b| (a.0 / slice) as u32 == (b.0 / slice) as u32);
+    slices.filter_map(|samples| samples.iter().copied().max_by_key(|&(_, bytes)| bytes)).collect()
+}
+
+/// The last lines of a log, without passwords or control characters.
+pub fn last_lines(log: &Path) -> String {
+    const LINES: usize = 8;
+    const BYTES: u64 = 2000;
+    let mut tail = Vec::new();
+    let mut cut = false;
+    if let Ok(mut file) = File::open(log) {
+        cut = file.seek(SeekFrom::End(-(BYTES as i64))).is_ok();
+        let _ = file.take(BYTES).read_to_end(&mut tail);
+    }
+    let text = String::from_utf8_lossy(&tail);
+    // The word that was cut may be the end of a password.
+    let text = if cut { text.trim_start_matches(|c: char| !c.is_whitespace()) } else { &text };
+    let text = secret::redact(&console::strip_ansi_codes(text)).replace(|c: char| c.is_control() && c != '\n', " ");
+    let lines: Vec<_> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    lines[lines.len().saturating_sub(LINES)..].join("\n")
+}

@@ -1,0 +1,128 @@
+//! A chart axis whose ticks fall where people would put them: 64 MiB, 1M rows, 10 s.
+
+use std::ops::Range;
+
+use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
+
+use crate::metric::Unit;
+
+const MOST_TICKS: usize = 6;
+
+#[derive(Clone)]
+pub struct Axis {
+    unit: Unit,
+    logarithmic: bool,
+    low: f64,
+    high: f64,
+    ticks: Vec<f64>,
+}
+
+impl Axis {
+    /// An axis that holds `values`: logarithmic if they span a wide range, and otherwise from zero.
+    pub fn over(unit: Unit, values: impl IntoIterator<Item = f64>, prefer_logarithmic: bool) -> Axis {
+        let (least, most) = values
+            .into_iter()
+            .filter(|value| *value > 0.0 && value.is_finite())
+            .fold((f64::MAX, 0.0f64), |(least, most), value| (least.min(value), most.max(value)));
+        let (least, most) = if most > 0.0 { (least, most) } else { (1.0, 1.0) };
+        if !prefer_logarithmic && most / least < 20.0 || unit == Unit::Share {
+            return Axis::from_zero(unit, most);
+        }
+        let margin = (most / least).powf(0.05).max(1.25).max((4.0 * least / most).sqrt());
+        let (low, high) = (least / margin, most * margin);
+        let within =
+            |ticks: Vec<f64>| -> Vec<f64> { ticks.into_iter().filter(|tick| (low..=high).contains(tick)).collect() };
+        let decades = |steps: &[f64]| {
+            within((-9..19).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power))).collect())
+        };
+        let choices = match unit {
+            Unit::Bytes => [1, 2, 4, 5, 10]
+                .map(|step| within((0..64).step_by(step).map(|power| 2f64.powi(power)).collect()))
+                .to_vec(),
+            Unit::Seconds if high > 200.0 => {
+                vec![within(vec![
+                    1e-6,
+                    1e-5,
+                    1e-4,
+                    1e-3,
+                    0.01,
+                    0.1,
+                    1.0,
+                    10.0,
+                    120.0,
+                    1200.0,
+                    10_800.0,
+                    172_800.0,
+                    2_592_000.0,
+                    31_536_000.0,
+                ])]
+            }
+            _ => vec![decades(&[1.0, 2.0, 5.0]), decades(&[1.0, 3.0]), decades(&[1.0])],
+        };
+        let ticks = choices.iter().find(|ticks| ticks.len() <= MOST_TICKS).unwrap_or(&choices[choices.len() - 1]);
+        Axis {
+            unit,
+            logarithmic: true,
+            low,
+            high,
+            ticks: ticks.iter().copied().step_by(ticks.len().div_ceil(MOST_TICKS).max(1)).collect(),
+        }
+    }
+
+    pub fn from_zero(unit: Unit, most: f64) -> Axis {
+        let least_step = most.max(1e-9) / (MOST_TICKS - 1) as f64;
+        let step = match unit {
+            Unit::Bytes => 2f64.powf(least_step.log2().ceil()),
+            _ => [1.0, 2.0, 5.0, 10.0]
+                .map(|step| step * 10f64.powf(least_step.log10().floor()))
+                .into_iter()
+                .find(|&step| step >= least_step)
+                .unwrap_or(least_step),
+        };
+        let high = most.max(1e-9) * 1.08;
+        Axis {
+            unit,
+            logarithmic: false,
+            low: 0.0,
+            high,
+            ticks: (0..).map(|count| f64::from(count) * step).take_while(|&tick| tick <= high).collect(),
+        }
+    }
+
+    pub fn with_ticks(self, ticks: Vec<f64>) -> Axis {
+        Axis { ticks, ..self }
+    }
+
+    pub fn is_logarithmic(&self) -> bool {
+        self.logarithmic
+    }
+
+    pub fn label(&self, value: f64) -> String {
+        if value == 0.0 { "0".to_owned() } else { self.unit.format(value) }
+    }
+}
+
+impl Ranged for Axis {
+    type FormatOption = NoDefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, (start, end): (i32, i32)) -> i32 {
+        let scale = |value: f64| if self.logarithmic { value.ln() } else { value };
+        let share = (scale(value.clamp(self.low, self.high)) - scale(self.low)) / (scale(self.high) - scale(self.low));
+        start + (share * f64::from(end - start)).round() as i32
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        if hint.weight().allow_light_points() { Vec::new() } else { self.ticks.clone() }
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.low..self.high
+    }
+}
+
+impl ValueFormatter<f64> for Axis {
+    fn format_ext(&self, value: &f64) -> String {
+        self.label(*value)
+    }
+}

@@ -1,0 +1,55 @@
+//! The report as Markdown, for a pull request or a job summary.
+
+use super::changes;
+use super::tables::{self, Table, Tone};
+use crate::results::Results;
+
+/// Escapes what Markdown, HTML or a mention would act on.
+fn text(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        match c {
+            '\n' => escaped.push_str("<br>"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '@' => escaped.push_str("@\u{200b}"),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '!' => escaped.extend(['\\', c]),
+            _ if c.is_control() => escaped.push(' '),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+fn table(table: &Table) -> String {
+    let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+    let header = line(table.columns.iter().map(|column| text(&column.header)).collect());
+    let rule = line(table.columns.iter().map(|column| if column.numeric { "--:" } else { "---" }.to_owned()).collect());
+    let cell = |(cell, _): &(&tables::Cell, bool)| {
+        if matches!(cell.tone, Tone::Good | Tone::Bad) { format!("**{}**", text(&cell.text)) } else { text(&cell.text) }
+    };
+    let rows: String = table.rows().iter().map(|row| line(row.iter().map(cell).collect())).collect();
+    format!("### {}\n\n{header}{rule}{rows}", text(&table.title))
+}
+
+fn list(items: &[String]) -> Option<String> {
+    (!items.is_empty()).then(|| items.iter().map(|item| format!("- {}\n", text(item))).collect())
+}
+
+pub fn render(results: &Results, against: Option<&Results>) -> String {
+    let mut blocks = vec![format!("## rowgauge: {}\n", text(&tables::heading(results)))];
+    match tables::gate(results) {
+        Some((summary, open)) => {
+            blocks.extend([format!("**{}**\n", text(&summary.text))].into_iter().chain(list(&open)))
+        }
+        None => blocks.push(text(&results.verdict.sentences.join(" ")) + "\n"),
+    }
+    if let Some(changes) = against.map(|old| changes::between(old, results)) {
+        blocks.extend(changes.table.iter().map(table).chain(list(&changes.sentences)));
+    }
+    blocks.push(table(&tables::measured(results)));
+    blocks.extend(list(&tables::troubles(results, false)));
+    blocks.extend(tables::details(results).iter().map(table));
+    blocks.join("\n")
+}

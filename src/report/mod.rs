@@ -1,0 +1,76 @@
+//! Results in, text out.
+
+mod axis;
+mod changes;
+mod chart;
+mod charts;
+mod ci;
+mod html;
+mod markdown;
+mod tables;
+mod terminal;
+
+use std::path::Path;
+
+pub use self::terminal::profile as render_profile;
+use crate::error::{OnPath, Result, refuse};
+use crate::results::Results;
+use crate::stored;
+
+/// A form that results can be rendered in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Format {
+    /// Tables that fit 100 columns.
+    Terminal,
+    /// One page with charts, which needs no network and no script.
+    Html,
+    /// Tables for a pull request or a job summary.
+    Markdown,
+    /// One line for each strategy and size.
+    Csv,
+    /// One test case for each check.
+    Junit,
+    /// Bencher Metric Format.
+    Bencher,
+}
+
+impl Results {
+    /// Renders these results, and what has changed since `against` if that is given.
+    pub fn render(&self, format: Format, against: Option<&Results>) -> Result<String> {
+        Ok(match (format, against) {
+            (_, Some(old)) if old.job != self.job => {
+                refuse!("these are results of different jobs: {} and {}", old.job, self.job)
+            }
+            (Format::Terminal, _) => terminal::render(self, against),
+            (Format::Html, _) => html::render(self, against)?,
+            (Format::Markdown, _) => markdown::render(self, against),
+            (_, Some(_)) => refuse!("--against works with the formats terminal, markdown and html"),
+            (Format::Csv, _) => ci::csv(self),
+            (Format::Junit, _) => ci::junit(self),
+            (Format::Bencher, _) => ci::bencher(self),
+        })
+    }
+
+    /// Writes `results.json`, `index.html` and the main charts into `folder`. A check also gets the formats for CI.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let folder = folder.as_ref();
+        std::fs::create_dir_all(folder).on("create", folder)?;
+        stored::write_json(&folder.join("results.json"), self)?;
+        let for_ci = [
+            ("summary.md", Format::Markdown),
+            ("results.csv", Format::Csv),
+            ("junit.xml", Format::Junit),
+            ("bencher.json", Format::Bencher),
+        ];
+        for (name, format) in
+            [("index.html", Format::Html)].into_iter().chain(for_ci.into_iter().filter(|_| !self.checks.is_empty()))
+        {
+            stored::write(&folder.join(name), self.render(format, None)?.as_bytes())?;
+        }
+        for (name, chart) in charts::standalone(self)? {
+            stored::write(&folder.join(name), chart.as_bytes())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,395 @@
+//! The tables of a report, as plain cells. The terminal, Markdown and HTML each lay them out in their own way.
+
+use crate::metric::Nature;
+use crate::results::{Destination, Estimate, Growth, Metric, Outcome, Point, Results, Status, StrategyResult};
+use crate::units;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Good,
+    Warning,
+    Bad,
+}
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    pub text: String,
+    pub tone: Tone,
+}
+
+impl<T: Into<String>> From<T> for Cell {
+    fn from(text: T) -> Cell {
+        Cell { text: text.into(), tone: Tone::Plain }
+    }
+}
+
+impl Cell {
+    pub fn toned(text: impl Into<String>, tone: Tone) -> Cell {
+        Cell { text: text.into(), tone }
+    }
+}
+
+pub struct Column {
+    pub header: String,
+    pub numeric: bool,
+    pub cells: Vec<Cell>,
+}
+
+/// Its first column names each row.
+pub struct Table {
+    pub title: String,
+    pub columns: Vec<Column>,
+}
+
+impl Table {
+    pub fn new(title: impl Into<String>) -> Table {
+        Table { title: title.into(), columns: Vec::new() }
+    }
+
+    /// Adds a column, unless none of its cells has anything to say.
+    pub fn with<T>(mut self, header: &str, numeric: bool, rows: &[T], cell: impl Fn(&T) -> Option<Cell>) -> Table {
+        let cells: Vec<_> = rows.iter().map(cell).collect();
+        if cells.iter().any(Option::is_some) {
+            self.columns.push(Column {
+                header: header.to_owned(),
+                numeric,
+                cells: cells.into_iter().map(|cell| cell.unwrap_or("-".into())).collect(),
+            });
+        }
+        self
+    }
+
+    pub fn rows(&self) -> Vec<Vec<(&Cell, bool)>> {
+        let rows = self.columns.first().map_or(0, |column| column.cells.len());
+        (0..rows).map(|row| self.columns.iter().map(|column| (&column.cells[row], column.numeric)).collect()).collect()
+    }
+
+    pub fn if_filled(self) -> Option<Table> {
+        (self.columns.len() > 1).then_some(self)
+    }
+}
+
+pub const HEADLINE: [Metric; 4] = [Metric::Rss, Metric::Heap, Metric::Time, Metric::RowsPerSecond];
+
+pub fn heading(results: &Results) -> String {
+    let options = &results.options;
+    let mut text = format!("{} of {} on {}", results.job, options.data, results.environment.database);
+    for (seconds, what) in [(options.latency, "per round trip"), (options.row_cost, "of CPU per row")] {
+        if seconds > 0.0 {
+            text += &format!(", with {} {what}", units::seconds(seconds));
+        }
+    }
+    text
+}
+
+/// The point that stands for a strategy: where it went wrong, or else its largest.
+pub fn shown_point(strategy: &StrategyResult) -> Option<&Point> {
+    strategy.points.last()
+}
+
+fn named(title: impl Into<String>, results: &Results) -> Table {
+    Table::new(title).with("strategy", false, &results.strategies, |strategy| {
+        Some(Cell::toned(
+            &strategy.name,
+            if results.verdict.pick.as_ref() == Some(&strategy.name) { Tone::Good } else { Tone::Plain },
+        ))
+    })
+}
+
+fn with_outcome(table: Table, results: &Results) -> Table {
+    let mixed = results.strategies.iter().any(|strategy| strategy.destination != results.strategies[0].destination);
+    let destination = |strategy: &StrategyResult| {
+        mixed.then(|| if strategy.destination == Destination::File { "file" } else { "table" }.into())
+    };
+    table.with("writes", false, &results.strategies, destination).with(
+        "result",
+        false,
+        &results.strategies,
+        |strategy| {
+            Some(match strategy.outcome() {
+                Outcome::Ok if strategy.points.is_empty() => Cell::toned("not-run", Tone::Warning),
+                Outcome::Ok => "ok".into(),
+                Outcome::NotRun => Cell::toned("not-run", Tone::Warning),
+                outcome => Cell::toned(outcome.to_string(), Tone::Bad),
+            })
+        },
+    )
+}
+
+/// The unit of `db_work`, if every strategy counts in the same one.
+pub fn common_work_unit(results: &Results) -> Option<&str> {
+    let mut units = results.strategies.iter().filter_map(|strategy| strategy.work_unit.as_deref());
+    let first = units.next()?;
+    units.all(|unit| unit == first).then_some(first)
+}
+
+fn header(results: &Results, metric: Metric) -> &str {
+    common_work_unit(results).filter(|_| metric == Metric::DbWork).unwrap_or(metric.label())
+}
+
+fn with_unit(results: &Results, strategy: &StrategyResult, metric: Metric, value: f64) -> String {
+    match strategy.work_unit.as_deref().filter(|_| metric == Metric::DbWork && common_work_unit(results).is_none()) {
+        Some(unit) => format!("{} {unit}", metric.format(value)),
+        None => metric.format(value),
+    }
+}
+
+fn with_metrics(table: Table, results: &Results, metrics: impl IntoIterator<Item = Metric>) -> Table {
+    metrics.into_iter().fold(table, |table, metric| {
+        table.with(header(results, metric), true, &results.strategies, |strategy| {
+            let point = shown_point(strategy)?;
+            let spread = point
+                .spread(metric)
+                .filter(|_| metric == Metric::Time)
+                .map(|spread| format!(" ±{:.0}%", spread * 100.0));
+            Some((with_unit(results, strategy, metric, point.get(metric)?) + &spread.unwrap_or_default()).into())
+        })
+    })
+}
+
+fn with_rows(table: Table, results: &Results) -> Table {
+    let rows = |strategy: &StrategyResult| {
+        shown_point(strategy)
+            .filter(|point| point.outcome != Outcome::NotRun)
+            .map(|point| units::count(point.rows as f64).into())
+    };
+    table.with("rows", true, &results.strategies, rows)
+}
+
+pub fn measured(results: &Results) -> Table {
+    let digest = |strategy: &StrategyResult| {
+        Some(shown_point(strategy)?.digest.as_ref()?.chars().take(8).collect::<String>().into())
+    };
+    let table = with_outcome(named("Measured", results), results).with("digest", false, &results.strategies, digest);
+    with_metrics(with_rows(table, results), results, HEADLINE)
+}
+
+pub fn costs(results: &Results) -> Option<Table> {
+    let others = Metric::ALL.iter().copied().filter(|metric| !HEADLINE.contains(metric));
+    with_metrics(named("Other costs, at the same sizes", results), results, others).if_filled()
+}
+
+pub fn growth_cell(growth: Growth, metric: Metric, text: String) -> Cell {
+    let tone = match (growth, metric.nature()) {
+        (Growth::Quadratic, _) | (Growth::Linear, Nature::Memory) => Tone::Bad,
+        (Growth::Unclear, _) => Tone::Warning,
+        _ => Tone::Plain,
+    };
+    Cell::toned(text, tone)
+}
+
+fn plus_minus(estimate: Estimate) -> String {
+    format!("±{:.0}%", (estimate.high - estimate.value).max(estimate.value - estimate.low) / estimate.value * 100.0)
+}
+
+pub fn range(metric: Metric, estimate: Estimate) -> String {
+    format!("{} to {}", metric.format(estimate.low), metric.format(estimate.high))
+}
+
+fn with_forecasts(table: Table, results: &Results, metrics: &[Metric], suffix: &str) -> Table {
+    metrics.iter().fold(table, |table, &metric| {
+        table.with(&format!("{}{suffix}", header(results, metric)), true, &results.strategies, |strategy| {
+            let growth = *strategy.growth.get(&metric)?;
+            let figure = strategy.estimate(metric).map(|estimate| {
+                format!(" {} {}", with_unit(results, strategy, metric, estimate.value), plus_minus(estimate))
+            });
+            Some(growth_cell(growth, metric, format!("{growth}{}", figure.unwrap_or_default())))
+        })
+    })
+}
+
+fn with_budget(table: Table, results: &Results) -> Table {
+    let Some(budget) = results.options.budget else { return table };
+    table.with(&format!("passes {}", units::bytes(budget as f64)), true, &results.strategies, |strategy| {
+        strategy.estimate(Metric::Rss)?;
+        Some(match strategy.outgrows_budget_at {
+            None => "never".into(),
+            Some(0) => Cell::toned("at any size", Tone::Bad),
+            Some(rows) => Cell::toned(
+                format!("at {}", units::rows(rows)),
+                if rows < results.options.forecast { Tone::Bad } else { Tone::Plain },
+            ),
+        })
+    })
+}
+
+pub fn forecast(results: &Results) -> Option<Table> {
+    let table = named(format!("Growth, and forecast at {}", units::rows(results.options.forecast)), results);
+    let table = with_budget(with_forecasts(table, results, &[Metric::Rss], ""), results);
+    let rest = [
+        Metric::Time,
+        Metric::DbWork,
+        Metric::Heap,
+        Metric::RoundTrips,
+        Metric::ServerMemory,
+        Metric::LongestTransaction,
+    ];
+    with_forecasts(table, results, &rest, "").if_filled()
+}
+
+/// The one table that opens a page: right or not, memory, throughput, growth and forecast.
+pub fn summary(results: &Results) -> Table {
+    let table = with_rows(with_outcome(named("", results), results), results);
+    let table = with_metrics(table, results, [Metric::Rss, Metric::RowsPerSecond]);
+    with_budget(
+        with_forecasts(
+            table,
+            results,
+            &[Metric::Rss, Metric::Time],
+            &format!(" at {}", units::count(results.options.forecast as f64)),
+        ),
+        results,
+    )
+}
+
+/// Sets an interpreter's fixed cost apart. It is shown where some strategy is a command, which has no heap figure.
+pub fn fixed_costs(results: &Results) -> Option<Table> {
+    let is_command =
+        |strategy: &StrategyResult| strategy.last_ok().is_some_and(|point| point.get(Metric::Heap).is_none());
+    let table = [Metric::Rss, Metric::Time].into_iter().fold(
+        named("Fixed cost, and cost per row", results),
+        |table, metric| {
+            let cost = |strategy: &StrategyResult| strategy.costs.get(&metric).copied();
+            table
+                .with(
+                    &format!("fixed {}", metric.label().trim_start_matches("peak ")),
+                    true,
+                    &results.strategies,
+                    |strategy| Some(metric.format(cost(strategy)?.fixed).into()),
+                )
+                .with("per row", true, &results.strategies, |strategy| {
+                    Some(metric.format(cost(strategy)?.per_row).into())
+                })
+        },
+    );
+    table.if_filled().filter(|_| results.strategies.iter().any(is_command))
+}
+
+pub fn churn(results: &Results) -> Option<Table> {
+    let count = |count: u64| Cell::toned(units::exact(count), if count > 0 { Tone::Bad } else { Tone::Plain });
+    named("With another session writing", results)
+        .with("its writes", true, &results.strategies, |strategy| {
+            Some(units::exact(strategy.worst_churn()?.writes).into())
+        })
+        .with("untouched rows missed", true, &results.strategies, |strategy| {
+            Some(count(strategy.worst_churn()?.missed))
+        })
+        .with("repeated", true, &results.strategies, |strategy| Some(count(strategy.worst_churn()?.repeated)))
+        .with("its longest wait", true, &results.strategies, |strategy| {
+            Some(units::seconds(strategy.worst_churn()?.longest_wait).into())
+        })
+        .if_filled()
+}
+
+pub fn confirmed(results: &Results) -> Option<Table> {
+    let rows = results.strategies.iter().find_map(|strategy| strategy.confirmed.as_ref())?.rows;
+    let mut lines = Vec::new();
+    for (strategy, point) in
+        results.strategies.iter().filter_map(|strategy| Some((strategy, strategy.confirmed.as_ref()?)))
+    {
+        let forecast = |metric| strategy.estimate(metric).filter(|_| rows == results.options.forecast);
+        let measured = [Metric::Rss, Metric::Heap, Metric::Time, Metric::DbWork]
+            .into_iter()
+            .filter(|&metric| forecast(metric).is_some() || point.get(metric).is_some());
+        lines.extend(measured.map(|metric| (strategy, metric, forecast(metric), point.get(metric), point.outcome)));
+    }
+    Table::new(format!("Forecast beside fact at {}", units::rows(rows)))
+        .with("strategy", false, &lines, |line| Some(line.0.name.as_str().into()))
+        .with("metric", false, &lines, |line| Some(line.1.name().into()))
+        .with("forecast", true, &lines, |line| Some(line.1.format(line.2?.value).into()))
+        .with("range", true, &lines, |line| Some(range(line.1, line.2?).into()))
+        .with("fact", true, &lines, |line| Some(line.3.map_or(line.4.to_string(), |fact| line.1.format(fact)).into()))
+        .with("forecast was off by", true, &lines, |&(_, _, forecast, fact, _)| {
+            let (forecast, fact) = forecast.zip(fact)?;
+            let off = format!("{:+.0}%", (forecast.value / fact - 1.0) * 100.0);
+            Some(if (forecast.low..=forecast.high).contains(&fact) {
+                off.into()
+            } else {
+                Cell::toned(format!("{off}, out of range"), Tone::Bad)
+            })
+        })
+        .if_filled()
+}
+
+/// One line for the whole gate, and each check that did not pass.
+pub fn gate(results: &Results) -> Option<(Cell, Vec<String>)> {
+    let count = |status| results.checks.iter().filter(|check| check.status == status).count();
+    let (passed, undecided, failed) = (count(Status::Passed), count(Status::Undecided), count(Status::Failed));
+    let summary = match results.checks.iter().map(|check| check.status).max()? {
+        Status::Passed => Cell::toned(format!("The gate passed all {passed} checks."), Tone::Good),
+        Status::Undecided => Cell::toned(
+            format!("The gate could not decide {undecided} of {} checks.", results.checks.len()),
+            Tone::Warning,
+        ),
+        Status::Failed => {
+            Cell::toned(format!("The gate failed {failed} of {} checks.", results.checks.len()), Tone::Bad)
+        }
+    };
+    let open = results.checks.iter().filter(|check| check.status != Status::Passed);
+    let label = |status| if status == Status::Failed { "FAILED" } else { "UNDECIDED" };
+    Some((
+        summary,
+        open.map(|check| format!("{} {}, {}: {}", label(check.status), check.strategy, check.subject, check.message))
+            .collect(),
+    ))
+}
+
+/// What went wrong, a paragraph each. `evidence` adds the rows that differ, which may be the user's own.
+pub fn troubles(results: &Results, evidence: bool) -> Vec<String> {
+    let mut notes = Vec::new();
+    if results.environment.debug_build {
+        notes.push("This is an unoptimised build, so the times of built-in strategies and functions say little. Memory and counts hold.".to_owned());
+    }
+    for strategy in &results.strategies {
+        for point in strategy.points.iter().chain(&strategy.confirmed).filter(|point| point.outcome != Outcome::Ok) {
+            let size = if point.outcome == Outcome::NotRun && strategy.last_ok().is_none() {
+                String::new()
+            } else {
+                format!(" at {}", units::rows(point.rows))
+            };
+            let more = point
+                .evidence
+                .as_ref()
+                .filter(|_| evidence)
+                .map(|evidence| format!("\n{evidence}"))
+                .unwrap_or_default();
+            notes.push(format!(
+                "{}: {}{size}: {}{more}",
+                strategy.name,
+                point.outcome,
+                point.detail.as_deref().unwrap_or_default()
+            ));
+        }
+    }
+    notes
+}
+
+/// The tables that follow the opening one.
+pub fn details(results: &Results) -> Vec<Table> {
+    [costs(results), fixed_costs(results), churn(results), forecast(results), confirmed(results)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+pub fn sites(strategy: &StrategyResult, by_bytes: bool, most: usize) -> Option<Table> {
+    let profile = strategy.profile.as_ref()?;
+    let mut sites: Vec<_> = profile.sites.iter().filter(|site| !by_bytes || site.bytes_at_peak > 0).collect();
+    if !by_bytes {
+        sites.sort_by_key(|site| std::cmp::Reverse(site.allocations));
+    }
+    sites.truncate(most);
+    Table::new(if by_bytes { "Holding the most at the peak" } else { "Allocating most often" })
+        .with("call site", false, &sites, |site| Some(site.location.as_deref().unwrap_or("?").into()))
+        .with("function", false, &sites, |site| {
+            Some(format!("{}{}", site.function, if site.in_sqlite { " (in SQLite)" } else { "" }).into())
+        })
+        .with("at the peak", true, &sites, |site| Some(units::bytes(site.bytes_at_peak as f64).into()))
+        .with("share", true, &sites, |site| {
+            Some(format!("{:.0}%", site.bytes_at_peak as f64 / profile.peak.max(1) as f64 * 100.0).into())
+        })
+        .with("allocations", true, &sites, |site| Some(units::count(site.allocations as f64).into()))
+        .if_filled()
+}

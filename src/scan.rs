@@ -1,0 +1,42 @@
+//! The inner loop of every text format: does this value hold a byte that needs escaping?
+
+/// Whether `text` holds any of four bytes. Most values are too short for `memchr` to repay its set-up.
+#[inline(always)]
+pub fn has_any(text: &[u8], wanted: [u8; 4]) -> bool {
+    // Without a branch, this compiles to a few vector compares.
+    let in_block = |block: &[u8; 16]| {
+        let hits = block.map(|byte| {
+            u8::from((byte == wanted[0]) | (byte == wanted[1]) | (byte == wanted[2]) | (byte == wanted[3])) * 0xff
+        });
+        u128::from_ne_bytes(hits) != 0
+    };
+    if let Some(last) = text.last_chunk::<16>() {
+        return text.as_chunks::<16>().0.iter().any(in_block) || in_block(last);
+    }
+    let mut block = [0; 16];
+    if let (Some(first), Some(last)) = (text.first_chunk::<8>(), text.last_chunk::<8>()) {
+        block[..8].copy_from_slice(first);
+        block[8..].copy_from_slice(last);
+    } else if let (Some(first), Some(last)) = (text.first_chunk::<4>(), text.last_chunk::<4>()) {
+        block[..4].copy_from_slice(first);
+        block[4..8].copy_from_slice(last);
+    } else {
+        return text.iter().any(|byte| wanted.contains(byte));
+    }
+    in_block(&block)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn finds_a_byte_at_every_place_of_every_length() {
+        for length in 0..70 {
+            assert!(!super::has_any(&vec![b'x'; length], *b",\"\r\n"));
+            for place in 0..length {
+                let mut text = vec![b'x'; length];
+                text[place] = b",\"\r\n"[place % 4];
+                assert!(super::has_any(&text, *b",\"\r\n"), "{place} of {length}");
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! One statement, read row by row, in the three ways that a result can travel.
+//!
+//! `cursor` streams. Memory is flat and the database does the least work, but the statement stays open for the whole
+//! job: it holds back cleanup on a server, and writers on SQLite without WAL. Choose it unless that matters.
+//!
+//! `buffered` is the same loop over a result that the driver has already fetched whole, as PHP and psycopg do by
+//! default. It looks like a cursor in the code, and its memory grows like fetch-all's.
+//!
+//! `copy` streams through PostgreSQL's COPY, in binary where we can spell every column ourselves. It costs the server least.
+
+use crate::db::paging::Filter;
+use crate::db::source::Source;
+use crate::db::{Db, Fetch};
+use crate::error::Result;
+use crate::row::{Column, EachRow, Reader};
+
+/// Streams the rows of one statement.
+pub struct Cursor {
+    db: Db,
+    source: Source,
+    filter: Filter,
+    fetch: Fetch,
+}
+
+impl Cursor {
+    /// Reads `source` from `db`.
+    pub fn new(db: &Db, source: &Source) -> Cursor {
+        Cursor { db: db.clone(), source: source.clone(), filter: Filter::default(), fetch: Fetch::Stream }
+    }
+
+    /// Reads through COPY on PostgreSQL. Elsewhere it changes nothing.
+    pub fn by_copy(self) -> Cursor {
+        Cursor { fetch: Fetch::Copy, ..self }
+    }
+
+    /// Has a server's driver fetch the whole result first.
+    pub(crate) fn buffered(self) -> Cursor {
+        Cursor { fetch: Fetch::Buffered, ..self }
+    }
+
+    pub(crate) fn only(self, filter: Filter) -> Cursor {
+        Cursor { filter, ..self }
+    }
+}
+
+impl Reader for Cursor {
+    fn columns(&self) -> &[Column] {
+        self.source.columns()
+    }
+
+    fn read(&mut self, each: &mut EachRow) -> Result<()> {
+        self.source.rows(&self.filter).fetch(&self.db, self.fetch, self.columns(), each)
+    }
+}

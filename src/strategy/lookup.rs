@@ -1,0 +1,146 @@
+//! Looks rows up by key, through a cache if there is one: get, and on a miss query, serialize and set.
+//!
+//! A cache trades memory for round trips, and asking for many keys at once saves more of them than the cache does.
+//! Choose it for data that changes rarely and is asked for often.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use crate::cache::Cache;
+use crate::db::source::{KeySearch, Selection, Source};
+use crate::db::{Db, Fetch};
+use crate::error::{Result, refuse};
+use crate::meter::activity;
+use crate::row::{OwnedValue, Value, find_column, owned};
+
+const KEYS_PER_QUERY: usize = 1000;
+
+/// A row that was looked up. None if there is no such key.
+type Found = Option<Rc<[OwnedValue]>>;
+
+/// Finds the row of a table or query that has a given key.
+pub struct Lookup {
+    db: Db,
+    source: Source,
+    key: usize,
+    cache: Option<Box<dyn Cache>>,
+}
+
+impl Lookup {
+    /// Looks rows of `selection` up by the column `key`, which must not repeat.
+    pub fn new(db: &Db, selection: &Selection, key: &str) -> Result<Lookup> {
+        let source = Source::resolve(db, selection, KeySearch::Catalog)?;
+        Ok(Lookup { db: db.clone(), key: find_column(source.columns(), key)?, source, cache: None })
+    }
+
+    /// Asks `cache` first, and keeps in it what the database answers, absences too.
+    pub fn cached(self, cache: impl Cache + 'static) -> Lookup {
+        Lookup { cache: Some(Box::new(cache)), ..self }
+    }
+
+    /// The row with this key.
+    pub fn get(&mut self, key: Value) -> Result<Option<Rc<[OwnedValue]>>> {
+        Ok(self.get_many(&[key])?.pop().flatten())
+    }
+
+    /// The row for each key, in the same order. It takes one cache read, and one query for each thousand misses.
+    pub fn get_many(&mut self, keys: &[Value]) -> Result<Vec<Option<Rc<[OwnedValue]>>>> {
+        let (mut places, mut distinct) = (HashMap::new(), Vec::new());
+        let place = |key: &Value<'_>| {
+            *places.entry(spelled(key)).or_insert_with(|| {
+                distinct.push(OwnedValue::from(*key));
+                distinct.len() - 1
+            })
+        };
+        let wanted: Vec<usize> = keys.iter().map(place).collect();
+        let mut names = vec![&[][..]; distinct.len()];
+        places.iter().for_each(|(name, &place)| names[place] = name);
+
+        let mut found: Vec<Option<Found>> = match &mut self.cache {
+            Some(cache) => cache
+                .get_many(&names)?
+                .iter()
+                .map(|entry| decode(entry.as_ref()?, self.source.columns().len()))
+                .collect(),
+            None => vec![None; distinct.len()],
+        };
+        let missed: Vec<_> = (0..distinct.len()).filter(|&place| found[place].is_none()).collect();
+        for batch in missed.chunks(KEYS_PER_QUERY).filter(|batch| batch.len() > 1) {
+            for row in self.query(batch.iter().map(|&place| distinct[place].clone()).collect())? {
+                if let Some(&place) = places.get(&spelled(&row[self.key].value()))
+                    && found[place].replace(Some(row)).is_some()
+                    && batch.contains(&place)
+                {
+                    refuse!("the key {} matches several rows", distinct[place].value().excerpt());
+                }
+            }
+        }
+        // What is left may be spelled otherwise in the table, and only the server can tell.
+        for &place in &missed {
+            if found[place].is_none() {
+                let mut rows = self.query(vec![distinct[place].clone()])?;
+                if rows.len() > 1 {
+                    refuse!("the key {} matches several rows", distinct[place].value().excerpt());
+                }
+                found[place] = Some(rows.pop());
+            }
+        }
+        let found: Vec<Found> = found.into_iter().map(Option::flatten).collect();
+        if let Some(cache) = &mut self.cache {
+            cache.set_many(&missed.iter().map(|&place| (names[place], encode(&found[place]))).collect::<Vec<_>>())?;
+            activity::LOOKUPS.add(keys.len() as u64);
+            activity::CACHE_MISSES.add(missed.len() as u64);
+        }
+        Ok(wanted.into_iter().map(|place| found[place].clone()).collect())
+    }
+
+    fn query(&self, keys: Vec<OwnedValue>) -> Result<Vec<Rc<[OwnedValue]>>> {
+        let mut rows = Vec::new();
+        self.source.matching(self.key, keys).fetch(&self.db, Fetch::Stream, self.source.columns(), &mut |row| {
+            rows.push(owned(row).into());
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+}
+
+/// NULL matches nothing, so it must not share the empty string's entry.
+fn spelled(key: &Value) -> Vec<u8> {
+    let mut text = if *key == Value::Null { vec![0xff] } else { Vec::new() };
+    key.spell(&mut text);
+    text
+}
+
+/// Each value as a tag and eight bytes: the number itself, or the length of what follows. No row is no bytes.
+fn encode(found: &Found) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for value in found.iter().flat_map(|row| row.iter()) {
+        let (tag, word, rest) = match value.value() {
+            Value::Null => (b'n', 0, &[][..]),
+            Value::Int(number) => (b'i', number as u64, &[][..]),
+            Value::Float(number) => (b'f', number.to_bits(), &[][..]),
+            Value::Text(text) => (b't', text.len() as u64, text),
+            Value::Blob(blob) => (b'b', blob.len() as u64, blob),
+        };
+        bytes.push(tag);
+        bytes.extend(word.to_le_bytes().iter().chain(rest));
+    }
+    bytes
+}
+
+/// None for an entry that is not a row of this width, which then counts as a miss.
+fn decode(mut bytes: &[u8], width: usize) -> Option<Found> {
+    let mut row = Vec::with_capacity(width);
+    while let Some(&tag) = bytes.split_off_first() {
+        let word = u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
+        row.push(match tag {
+            b'n' => OwnedValue::Null,
+            b'i' => OwnedValue::Int(word as i64),
+            b'f' => OwnedValue::Float(f64::from_bits(word)),
+            b't' => OwnedValue::Text(bytes.split_off(..word as usize)?.to_vec()),
+            b'b' => OwnedValue::Blob(bytes.split_off(..word as usize)?.to_vec()),
+            _ => return None,
+        });
+    }
+    if row.is_empty() { Some(None) } else { (row.len() == width).then(|| Some(row.into())) }
+}

@@ -1,0 +1,301 @@
+//! Orders the trials of a sweep, and gathers what they measure.
+
+mod sizes;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+
+use crate::error::{Result, refuse};
+use crate::job::{Code, Entry, Job, Need};
+use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
+use crate::trial::{Arena, Purpose, Runner, Trial};
+use crate::units;
+
+/// What a sweep is to do at each size.
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    /// Timed trials. None adapts their number to how long one takes.
+    pub repeats: Option<u64>,
+    pub churn: bool,
+    pub max_time: Duration,
+}
+
+pub struct Sweep {
+    pub runner: Runner,
+    pub entries: Vec<Entry>,
+    pub results: Vec<StrategyResult>,
+    schedule: Schedule,
+    progress: ProgressBar,
+}
+
+/// The wall-clock seconds that one size took.
+#[derive(Clone, Default)]
+struct Spent {
+    setting_up: f64,
+    /// For each entry: in all, and on one trial with its reset and verification.
+    entries: Vec<(f64, f64)>,
+}
+
+impl Sweep {
+    pub fn new(runner: Runner, entries: Vec<Entry>, schedule: Schedule, progress: ProgressBar) -> Sweep {
+        let result = |entry: &Entry| StrategyResult {
+            name: entry.name.clone(),
+            does: entry.strategy.does.clone(),
+            choose: entry.strategy.choose.to_owned(),
+            destination: entry.strategy.destination,
+            chunk: entry.strategy.needs(Need::Chunk).then_some(entry.chunk),
+            workers: entry.strategy.needs(Need::Workers).then_some(entry.workers),
+            warm: entry.warm,
+            ..StrategyResult::default()
+        };
+        Sweep { results: entries.iter().map(result).collect(), runner, entries, schedule, progress }
+    }
+
+    /// Whether no trial of this entry has gone wrong.
+    fn is_sound(&self, index: usize) -> bool {
+        self.results[index].outcome() == Outcome::Ok
+    }
+
+    pub fn is_due(&self, index: usize, rows: u64) -> bool {
+        self.is_sound(index) && self.entries[index].sizes.as_ref().is_none_or(|own| own.contains(&rows))
+    }
+
+    /// Forgets the entries that no trial was run for.
+    pub fn drop_unmeasured(&mut self) {
+        let mut results = self.results.iter();
+        self.entries.retain(|_| results.next().is_some_and(|result| !result.points.is_empty()));
+        self.results.retain(|result| !result.points.is_empty());
+    }
+
+    pub fn arena(&self, rows: u64) -> Result<Arena> {
+        let size = units::rows(rows);
+        self.progress.set_message(format!("{size}: setting up"));
+        self.runner
+            .arena(rows, &mut |share| self.progress.set_message(format!("{size}: seeding, {:.0}%", share * 100.0)))
+    }
+
+    /// Why an entry cannot run on this data, if it cannot.
+    fn obstacle(&self, arena: &Arena, index: usize) -> Result<Option<String>> {
+        let (strategy, workload) = (&self.entries[index].strategy, &self.runner.workload);
+        let unknown_schema = arena.stage.checks.is_none() || arena.stage.source.is_none();
+        if unknown_schema
+            && (strategy.is_built_in() || workload.verify.is_none() || strategy.destination == Destination::File)
+        {
+            match workload.job {
+                Job::Export | Job::Import => {
+                    refuse!("{} needs a source; name one with --table or --query", strategy.name)
+                }
+                job => refuse!(
+                    "the right result of `{job}` is known only on tables like those of the dataset `{}`; on others, bring a --command or a function, with --verify",
+                    job.default_dataset()
+                ),
+            }
+        }
+        if strategy.needs(Need::Redis) && self.runner.redis.is_none() {
+            return Ok(Some("it needs a Redis server: add --redis redis://localhost:6379".into()));
+        }
+        Ok(arena.stage.source.as_ref().and_then(|source| strategy.unfit_for(source)).map(str::to_owned))
+    }
+
+    /// Runs one trial and records it. Returns its seconds if it went well.
+    pub fn trial(&mut self, arena: &mut Arena, index: usize, purpose: &Purpose) -> Result<Option<f64>> {
+        let (entry, job, rows) = (&self.entries[index], self.runner.workload.job, arena.stage.rows);
+        self.progress.set_message(format!("{}: {}", units::rows(rows), entry.name));
+        let mut trial = match self.obstacle(arena, index)? {
+            Some(reason) => Trial::ended(Outcome::NotRun, reason),
+            None => self.runner.run(arena, entry, purpose)?,
+        };
+        let seconds = trial.figures.get(&Metric::Time).copied().filter(|_| trial.outcome == Outcome::Ok);
+        let result = &mut self.results[index];
+        if result.points.last().is_none_or(|point| point.rows != rows) {
+            result.points.push(Point { rows, fits_cache: arena.fits_cache(job, entry.workers), ..Point::default() });
+        }
+        let (point, earlier) = result.points.split_last_mut().expect("pushed above");
+        result.profile = trial.profile.or(result.profile.take());
+        point.digest = trial.digest.or(point.digest.take());
+        if trial.outcome != Outcome::Ok {
+            (point.outcome, point.detail, point.evidence) = (trial.outcome, trial.detail, trial.evidence);
+            // Figures of a wrong or unfinished job would only invite comparison.
+            (point.metrics, point.samples, point.timeline) = Default::default();
+            return Ok(None);
+        }
+        match purpose {
+            Purpose::Timing => {
+                add_samples(point, trial.figures, arena.handled_rows(job));
+                if trial.timeline.len() > point.timeline.len() / 2 && seconds == point.get(Metric::Time)
+                    || point.timeline.is_empty()
+                {
+                    point.timeline = trial.timeline;
+                }
+                earlier.iter_mut().for_each(|point| point.timeline.clear());
+            }
+            Purpose::Counting | Purpose::CountingByDhat => {
+                trial.figures.retain(|metric, _| ![Metric::Time, Metric::Cpu, Metric::Rss].contains(metric));
+                point.metrics.extend(trial.figures);
+                (result.work_unit, result.sql) = (trial.work_unit.map(str::to_owned), trial.sql);
+            }
+            Purpose::Churn(_) => point.churn = trial.churn,
+            Purpose::Profiling(_) => {}
+        }
+        Ok(seconds)
+    }
+
+    /// Runs these entries at one size. They take turns, so that a drift in the machine's speed falls on all alike.
+    fn measure(&mut self, rows: u64, active: &[(usize, u64)]) -> Result<Spent> {
+        let started = Instant::now();
+        let mut arena = self.arena(rows)?;
+        let mut spent =
+            Spent { setting_up: started.elapsed().as_secs_f64(), entries: vec![(0.0, 0.0); self.entries.len()] };
+        let mut active = active.to_vec();
+        // A command that ignores its database is found out on its first trial, before anything else has been spent.
+        active.sort_by_key(|&(index, _)| !matches!(self.entries[index].strategy.code, Code::Command(_)));
+        let rounds = active.iter().map(|&(_, repeats)| repeats).max().unwrap_or(0);
+        for round in 0..=rounds + u64::from(self.schedule.churn) {
+            for &(index, repeats) in &active {
+                let time = self.results[index].points.last().and_then(|point| point.get(Metric::Time));
+                let purpose = match round {
+                    _ if !self.is_sound(index) => continue,
+                    0 => Purpose::Counting,
+                    _ if round > rounds => Purpose::Churn(time.unwrap_or(0.0)),
+                    _ if round
+                        > repeats
+                            .min(self.schedule.repeats.unwrap_or_else(|| sizes::repeats_for(time.unwrap_or(0.0)))) =>
+                    {
+                        continue;
+                    }
+                    _ => Purpose::Timing,
+                };
+                let started = Instant::now();
+                self.trial(&mut arena, index, &purpose)?;
+                let seconds = started.elapsed().as_secs_f64();
+                spent.entries[index] = (
+                    spent.entries[index].0 + seconds,
+                    if purpose == Purpose::Timing { seconds } else { spent.entries[index].1 },
+                );
+            }
+            if round > 0 {
+                active.rotate_left(1);
+            }
+        }
+        Ok(spent)
+    }
+
+    /// Runs every entry at the sizes that it has, or else at these.
+    pub fn run_at(&mut self, sizes: &[u64]) -> Result<()> {
+        let sizes = self.within_own_data(sizes)?;
+        self.progress.set_length(sizes.iter().sum());
+        for rows in sizes {
+            let active: Vec<_> = (0..self.entries.len())
+                .filter(|&index| self.is_due(index, rows))
+                .map(|index| (index, self.most_repeats()))
+                .collect();
+            if !active.is_empty() {
+                self.measure(rows, &active)?;
+            }
+            self.progress.inc(rows);
+        }
+        Ok(())
+    }
+
+    fn most_repeats(&self) -> u64 {
+        self.schedule.repeats.unwrap_or(sizes::repeats_for(0.0))
+    }
+
+    /// The user's own source has no more rows than it has, and may have only its one size.
+    pub fn within_own_data(&self, sizes: &[u64]) -> Result<Vec<u64>> {
+        let mut sizes = sizes.to_vec();
+        sizes.sort_unstable();
+        if let Some((total, bounded)) = self.runner.workload.own_size(sizes.last().copied().unwrap_or(0))? {
+            sizes.iter_mut().for_each(|rows| *rows = if bounded { total.min(*rows) } else { total });
+        }
+        sizes.dedup();
+        Ok(sizes)
+    }
+
+    /// Really runs at the forecast size, and keeps the result apart from what the forecast was made of.
+    pub fn confirm(&mut self, rows: u64) -> Result<()> {
+        let limits = self.runner.limits;
+        let mut active = Vec::new();
+        let rows = self.within_own_data(&[rows])?[0];
+        for index in (0..self.entries.len()).filter(|&index| self.is_sound(index)).collect::<Vec<_>>() {
+            let result = &mut self.results[index];
+            let beyond = |metric, limit: f64| {
+                result
+                    .forecast
+                    .as_ref()
+                    .filter(|forecast| forecast.rows == rows)
+                    .and(result.estimate(metric))
+                    .is_some_and(|estimate| estimate.low > limit)
+            };
+            let limit = [
+                (Metric::Rss, limits.memory as f64, "--memory-limit"),
+                (Metric::Time, limits.time.as_secs_f64(), "--timeout"),
+            ];
+            match limit.into_iter().find(|&(metric, limit, _)| beyond(metric, limit)) {
+                Some((.., option)) => {
+                    let detail = Some(format!("its whole forecast range is beyond {option}"));
+                    result.confirmed = Some(Point { rows, outcome: Outcome::NotRun, detail, ..Point::default() });
+                }
+                None => active.push((index, self.schedule.repeats.unwrap_or(3))),
+            }
+        }
+        if !active.is_empty() {
+            let facts = self.apart(|sweep| sweep.measure(rows, &active).map(drop))?;
+            active.iter().for_each(|&(index, _)| self.results[index].confirmed = facts[index].points.last().cloned());
+        }
+        Ok(())
+    }
+
+    /// Finds each strategy's call sites. dhat is slow, so this is done at one modest size.
+    pub fn profile_all(&mut self) -> Result<()> {
+        const ROWS: u64 = 10_000;
+        const SLOWEST_SECONDS: f64 = 0.5;
+        let quick = |result: &StrategyResult| {
+            result
+                .last_ok()
+                .is_some_and(|point| point.get(Metric::Time) < Some(SLOWEST_SECONDS * point.rows as f64 / ROWS as f64))
+        };
+        let wanted = |&index: &usize| {
+            !matches!(self.entries[index].strategy.code, Code::Command(_)) && quick(&self.results[index])
+        };
+        let wanted: Vec<_> = (0..self.entries.len()).filter(wanted).collect();
+        let largest = wanted.iter().filter_map(|&index| self.results[index].last_ok()).map(|point| point.rows).max();
+        let Some(rows) = largest.map(|largest| largest.min(ROWS)) else { return Ok(()) };
+        let rows = self.within_own_data(&[rows])?[0];
+        if rows <= 10 * ROWS {
+            let file = self.runner.folder.join("dhat-heap.json");
+            let profiled = self.profile(rows, &wanted, file)?;
+            self.results.iter_mut().zip(profiled).for_each(|(result, profiled)| result.profile = profiled.profile);
+        }
+        Ok(())
+    }
+
+    pub fn profile(&mut self, rows: u64, wanted: &[usize], file: PathBuf) -> Result<Vec<StrategyResult>> {
+        let (mut arena, purpose) = (self.arena(rows)?, Purpose::Profiling(file));
+        self.apart(|sweep| wanted.iter().try_for_each(|&index| sweep.trial(&mut arena, index, &purpose).map(drop)))
+    }
+
+    /// Runs trials whose points are returned, and not added to the sweep's own.
+    fn apart(&mut self, trials: impl FnOnce(&mut Sweep) -> Result<()>) -> Result<Vec<StrategyResult>> {
+        let blank = self
+            .results
+            .iter()
+            .map(|result| StrategyResult { points: Vec::new(), confirmed: None, ..result.clone() })
+            .collect();
+        let own = std::mem::replace(&mut self.results, blank);
+        let done = trials(self);
+        let apart = std::mem::replace(&mut self.results, own);
+        done.map(|()| apart)
+    }
+}
+
+fn add_samples(point: &mut Point, figures: Figures, handled_rows: u64) {
+    for (metric, value) in figures {
+        let samples = point.samples.entry(metric).or_default();
+        samples.push(value);
+        point.metrics.insert(metric, median(&mut samples.clone()));
+    }
+    point.metrics.extend(point.get(Metric::Time).map(|seconds| (Metric::RowsPerSecond, handled_rows as f64 / seconds)));
+}

@@ -1,0 +1,109 @@
+//! Chooses the sizes: each twice the last, until the growth is known or the time is spent.
+
+use std::time::Instant;
+
+use super::{Spent, Sweep};
+use crate::analysis;
+use crate::error::Result;
+use crate::job::Job;
+use crate::results::{Metric, StrategyResult};
+
+const FIRST_EXPORT_ROWS: u64 = 5000;
+/// A job that commits or queries for each row is slow at any size.
+const FIRST_WRITING_ROWS: u64 = 1250;
+/// Past common chunk sizes, and far enough for a fixed cost to fade.
+const LEAST_ROWS: u64 = 160_000;
+/// A user's code may have a cache that we know nothing of, so growing memory is followed further.
+const LEAST_ROWS_IF_GROWING: u64 = 640_000;
+/// What has not settled by here will not.
+const MOST_ROWS: u64 = 2_560_000;
+
+/// Timed trials for a strategy whose trial takes this long. A long one averages its own noise.
+pub fn repeats_for(seconds: f64) -> u64 {
+    match seconds {
+        ..0.5 => 5,
+        ..3.0 => 3,
+        _ => 2,
+    }
+}
+
+/// By how much a metric rose over the last doubling, which it will again.
+fn doubling_factor(result: &StrategyResult, metric: Metric, least: f64) -> f64 {
+    let mut figures = result.ok_points().rev().filter_map(|point| point.get(metric));
+    figures.next().zip(figures.next()).map_or(2.0, |(last, before)| (last / before).clamp(least, 4.0))
+}
+
+impl Sweep {
+    pub fn grow(&mut self) -> Result<()> {
+        let (started, budget) = (Instant::now(), self.schedule.max_time.as_secs_f64());
+        let first = if self.runner.workload.job == Job::Export { FIRST_EXPORT_ROWS } else { FIRST_WRITING_ROWS };
+        if let Some((total, _)) = self.runner.workload.own_size(4 * first)? {
+            return self.run_at(&[total.div_ceil(4), total.div_ceil(2), total]);
+        }
+        self.progress.set_length(self.schedule.max_time.as_millis() as u64);
+        let most_rows = self.entries.iter().map(|entry| 16 * entry.chunk * entry.workers).fold(MOST_ROWS, u64::max);
+        let mut active: Vec<_> = (0..self.entries.len()).map(|index| (index, self.most_repeats())).collect();
+        let mut rows = first;
+        loop {
+            let spent = self.measure(rows, &active)?;
+            self.progress.set_position(started.elapsed().as_millis() as u64);
+            let next = self.within_own_data(&[2 * rows])?[0];
+            active = self.affordable(&active, &spent, budget - started.elapsed().as_secs_f64());
+            if next == rows || rows >= most_rows || !active.iter().any(|&(index, _)| self.needs_more(index)) {
+                return Ok(());
+            }
+            rows = next;
+        }
+    }
+
+    fn needs_more(&self, index: usize) -> bool {
+        let result = &self.results[index];
+        let growing = !self.entries[index].strategy.is_built_in() && !analysis::has_flat_memory(result);
+        !analysis::is_settled(result)
+            || result
+                .last_ok()
+                .is_some_and(|point| point.rows < if growing { LEAST_ROWS_IF_GROWING } else { LEAST_ROWS })
+    }
+
+    /// The entries that go on to the next size, each with its timed trials.
+    fn affordable(&self, active: &[(usize, u64)], spent: &Spent, seconds_left: f64) -> Vec<(usize, u64)> {
+        let limits = self.runner.limits;
+        let within_limits = |&index: &usize| {
+            let result = &self.results[index];
+            let next = |metric, least| {
+                result.last_ok().and_then(|point| point.get(metric)).unwrap_or(0.0)
+                    * doubling_factor(result, metric, least)
+            };
+            self.is_sound(index)
+                && next(Metric::Time, 2.0) < 0.7 * limits.time.as_secs_f64()
+                && next(Metric::Rss, 1.0) < limits.memory as f64
+        };
+        let mut candidates: Vec<_> = active.iter().map(|&(index, _)| index).filter(within_limits).collect();
+        // Those whose growth is still unknown are served first, and among them the cheap ones.
+        let cost = |index: usize| spent.entries[index].0;
+        candidates.sort_by(|&a, &b| {
+            (analysis::is_settled(&self.results[a]), cost(a))
+                .partial_cmp(&(analysis::is_settled(&self.results[b]), cost(b)))
+                .expect("times are numbers")
+        });
+
+        let mut left = seconds_left - 2.0 * spent.setting_up;
+        let mut chosen = Vec::new();
+        for index in candidates {
+            let (result, (all, one)) = (&self.results[index], spent.entries[index]);
+            let factor = doubling_factor(result, Metric::Time, 1.5);
+            let timed_before = result.last_ok().and_then(|point| point.samples.get(&Metric::Time)).map_or(0, Vec::len);
+            let untimed = (all - one * timed_before as f64).max(0.0) * factor;
+            // No one strategy may take the time that the others need for their next sizes. One that is known gets less.
+            let share = left * if analysis::is_settled(result) { 0.15 } else { 0.6 };
+            let wanted = self.schedule.repeats.unwrap_or(repeats_for(one * factor));
+            let fitting = (((share - untimed) / (one * factor)) as u64).min(wanted);
+            if fitting >= self.schedule.repeats.unwrap_or(if analysis::is_settled(result) { wanted } else { 1 }) {
+                left -= untimed + one * factor * fitting as f64;
+                chosen.push((index, fitting));
+            }
+        }
+        chosen.sort_unstable();
+        chosen
+    }
+}

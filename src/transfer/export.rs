@@ -1,0 +1,350 @@
+//! A table or query to CSV.
+
+use std::io::Write;
+use std::path::Path;
+
+use super::output::{self, Named, Output};
+use super::parts::{self, Shard};
+use super::pipeline::{Progress, Tally};
+use super::resume::Resumable;
+use crate::csv::{CsvWriter, Encoder};
+use crate::db::paging::Filter;
+use crate::db::source::{KeySearch, Selection, Source};
+use crate::db::{Access, Connection, Db, DbUrl, Engine, snapshot};
+use crate::error::{Error, OnPath, Result, refuse};
+use crate::meter::machine;
+use crate::row::{Reader, Writer};
+use crate::strategy::range_shards::Ranges;
+use crate::strategy::shared_output::SharedOutput;
+use crate::strategy::workers::{self, MAX_WORKERS};
+use crate::strategy::{Cursor, DEFAULT_CHUNK, FetchAll, Keyset, Offset, RowCost};
+
+/// Below this, opening more connections costs more than they save.
+const PARALLEL_FROM_ROWS: u64 = 50_000;
+const DEFAULT_WORKERS_AT_MOST: usize = 4;
+
+/// How an export reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum ExportStrategy {
+    /// One streamed statement.
+    Cursor,
+    /// PostgreSQL's COPY.
+    Copy,
+    /// Chunks by key.
+    Keyset,
+    /// Pages by LIMIT and OFFSET.
+    Offset,
+    /// Every row into memory first.
+    FetchAll,
+    /// One statement that the driver fetches whole.
+    Buffered,
+    /// Ranges of keys, on several workers.
+    RangeShards,
+}
+
+impl ExportStrategy {
+    /// Why a database lacks it, if it does.
+    pub(crate) fn missing_on(self, engine: Engine) -> Option<&'static str> {
+        match self {
+            ExportStrategy::Copy if engine != Engine::Postgres => Some("only PostgreSQL has COPY"),
+            ExportStrategy::Buffered if engine == Engine::Sqlite => {
+                Some("SQLite has no driver that could buffer a result")
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn reader(self, db: &Db, source: &Source, chunk: u64) -> Result<Box<dyn Reader>> {
+        Ok(match self {
+            ExportStrategy::Cursor | ExportStrategy::RangeShards => Box::new(Cursor::new(db, source)),
+            ExportStrategy::Copy => Box::new(Cursor::new(db, source).by_copy()),
+            ExportStrategy::Buffered => Box::new(Cursor::new(db, source).buffered()),
+            ExportStrategy::Keyset => Box::new(Keyset::new(db, source, chunk)?),
+            ExportStrategy::Offset => Box::new(Offset::new(db, source, chunk)?),
+            ExportStrategy::FetchAll => Box::new(FetchAll::new(db, source)),
+        })
+    }
+}
+
+impl std::fmt::Display for ExportStrategy {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(clap::ValueEnum::to_possible_value(self).expect("no strategy is hidden").get_name())
+    }
+}
+
+/// What an export did.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Exported {
+    /// The rows in the output.
+    pub rows: u64,
+    /// How they were read.
+    pub strategy: ExportStrategy,
+    /// By how many workers.
+    pub workers: usize,
+    /// The rows that an earlier run had written.
+    pub resumed_rows: u64,
+}
+
+/// Exports a table or query as CSV, from one consistent state of the data, in flat memory.
+///
+/// ```
+/// use rowgauge::{Export, Selection};
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # rowgauge::Dataset::load("people")?.seed("shop.db", 100)?;
+///
+/// let exported = Export::new("shop.db", Selection::table("people"))
+///     .on_progress(|progress| eprintln!("{} rows", progress.rows))
+///     .to_file("people.csv")?;
+/// assert_eq!(exported.rows, 100);
+/// # Ok::<(), rowgauge::Error>(())
+/// ```
+pub struct Export<'a> {
+    url: String,
+    selection: Selection,
+    strategy: Option<ExportStrategy>,
+    chunk: Option<u64>,
+    workers: Option<u64>,
+    shard: Option<Shard>,
+    resume: bool,
+    encoder: Encoder,
+    tally: Tally<'a>,
+}
+
+impl<'a> Export<'a> {
+    /// Exports `selection` from the database at `url`, in a read-only session.
+    pub fn new(url: &str, selection: Selection) -> Export<'a> {
+        let (encoder, tally) = Default::default();
+        Export {
+            url: url.to_owned(),
+            selection,
+            strategy: None,
+            chunk: None,
+            workers: None,
+            shard: None,
+            resume: false,
+            encoder,
+            tally,
+        }
+    }
+
+    /// Reads in this way, and not in the fastest that is right for the source.
+    pub fn strategy(self, strategy: impl Into<Option<ExportStrategy>>) -> Self {
+        Export { strategy: strategy.into(), ..self }
+    }
+
+    /// Sets the rows in a chunk, for a strategy that has chunks.
+    pub fn chunk(self, rows: impl Into<Option<u64>>) -> Self {
+        Export { chunk: rows.into().map(|rows| rows.max(1)), ..self }
+    }
+
+    /// Reads on this many connections. The output is the same for any number.
+    pub fn workers(self, workers: impl Into<Option<u64>>) -> Self {
+        Export { workers: workers.into(), ..self }
+    }
+
+    /// Writes one part, with a record beside it for `merge`.
+    pub fn shard(self, shard: impl Into<Option<Shard>>) -> Self {
+        Export { shard: shard.into(), ..self }
+    }
+
+    /// Keeps a checkpoint, so that a run that is cut short can be continued. The file then spans several states of the data.
+    pub fn resume(self, resume: bool) -> Self {
+        Export { resume, ..self }
+    }
+
+    /// Writes for Excel: a byte-order mark, and no cell that runs as a formula.
+    pub fn spreadsheet(self, spreadsheet: bool) -> Self {
+        Export { encoder: Encoder { spreadsheet }, ..self }
+    }
+
+    /// Fails if there are more rows than this.
+    pub fn max_rows(mut self, rows: impl Into<Option<u64>>) -> Self {
+        self.tally.max_rows = rows.into();
+        self
+    }
+
+    /// Calls back every few thousand rows, and at the end.
+    pub fn on_progress(mut self, callback: impl FnMut(Progress) + Send + 'a) -> Self {
+        self.tally.on_progress = Some(Box::new(callback));
+        self
+    }
+
+    /// Writes to `path`, or to standard output for `-`. The file appears whole or not at all.
+    pub fn to_file(mut self, path: impl AsRef<Path>) -> Result<Exported> {
+        let (path, url) = (path.as_ref(), self.url.parse()?);
+        if (self.resume || self.shard.is_some()) && output::is_stream(path) {
+            refuse!("--resume and --shard need a file to write to");
+        }
+        self.check(&url)?;
+        output::refuse_own_database(path, &url)?;
+        let db = Db::connect(&url, Access::ReadOnly)?;
+        if self.resume {
+            return self.resumably(&db, path);
+        }
+        let mut out = Named(Output::create(path)?, path);
+        let (exported, source) = self.write(&db, &mut out)?;
+        out.0.publish().on("write", path)?;
+        self.record_part(&db, &source, path, exported)
+    }
+
+    /// Writes to `out`.
+    pub fn to_writer(mut self, mut out: impl Write + Send) -> Result<Exported> {
+        let url = self.url.parse()?;
+        if self.resume {
+            refuse!("resuming needs a file to write to");
+        }
+        self.check(&url)?;
+        Ok(self.write(&Db::connect(&url, Access::ReadOnly)?, &mut out)?.0)
+    }
+
+    /// Refuses options that do not go together, and settles the strategy where they imply one.
+    fn check(&mut self, url: &DbUrl) -> Result<()> {
+        use ExportStrategy::*;
+        let parallel = self.workers > Some(1) || self.strategy == Some(RangeShards);
+        match self.strategy {
+            _ if self.workers.is_some_and(|workers| !(1..=MAX_WORKERS).contains(&workers)) => {
+                refuse!("--workers is from 1 to {MAX_WORKERS}")
+            }
+            _ if parallel && (self.resume || self.shard.is_some()) => {
+                refuse!("--resume and --shard read on one connection; drop --workers")
+            }
+            Some(strategy) if let Some(reason) = strategy.missing_on(url.engine()) => {
+                refuse!("{strategy} cannot run here: {reason}")
+            }
+            Some(strategy) if parallel && strategy != RangeShards => {
+                refuse!("{strategy} has one worker; with --workers the strategy is range-shards")
+            }
+            Some(strategy) if self.resume && strategy != Keyset => {
+                refuse!("--resume reads by keyset, not by {strategy}")
+            }
+            Some(strategy @ (Offset | FetchAll | Buffered)) if self.shard.is_some() => {
+                refuse!("--shard reads by cursor, copy or keyset, not by {strategy}")
+            }
+            None if parallel => self.strategy = Some(RangeShards),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, db: &Db, search: KeySearch) -> Result<(Source, Filter)> {
+        let source = Source::resolve(db, &self.selection, search)?;
+        let rows = source.table.as_ref().map(|table| table.estimated_rows(db)).transpose()?.flatten();
+        self.tally.expected = rows.map(|rows| rows.div_ceil(self.shard.map_or(1, |shard| shard.count)));
+        let filter = self.shard.map(|shard| source.shard(shard.index, shard.count)).unwrap_or_default();
+        Ok((source, filter))
+    }
+
+    fn write(&mut self, db: &Db, out: &mut (dyn Write + Send)) -> Result<(Exported, Source)> {
+        use ExportStrategy::*;
+        let paged = matches!(self.strategy, Some(Keyset | Offset | RangeShards));
+        let mut state = Some(snapshot::begin(db)?);
+        let (source, filter) = self.open(db, if paged { KeySearch::Scan } else { KeySearch::Catalog })?;
+        let workers = self.workers.map_or(machine::cores().min(DEFAULT_WORKERS_AT_MOST), |workers| workers as usize);
+        let pays = self.strategy.is_none()
+            && self.shard.is_none()
+            && workers > 1
+            && self.tally.expected >= Some(PARALLEL_FROM_ROWS);
+        if self.strategy == Some(RangeShards)
+            || pays && source.is_in_table_key_order() && snapshot::is_free_to_share(db.engine())
+        {
+            let ranges = Ranges::new(&source, self.chunk)?;
+            drop(state.take());
+            match snapshot::share(db, &source, workers) {
+                Ok(connections) => return Ok((self.in_parallel(connections, &source, &ranges, out)?, source.clone())),
+                // No one asked for several connections, so a limit on them is no reason to fail.
+                Err(Error::Unavailable(_)) if self.strategy.is_none() => state = Some(snapshot::begin(db)?),
+                Err(error) => return Err(error),
+            }
+        }
+        let strategy = self.strategy.unwrap_or(if db.engine() == Engine::Postgres { Copy } else { Cursor });
+        let chunk = self.chunk.unwrap_or(DEFAULT_CHUNK);
+        let mut reader: Box<dyn Reader> = match strategy {
+            Keyset if self.shard.is_some() => Box::new(self::Keyset::new(db, &source, chunk)?.only(filter)),
+            _ if self.shard.is_some() => Box::new(self::Cursor::new(db, &source).by_copy().only(filter)),
+            _ => strategy.reader(db, &source, chunk)?,
+        };
+        let mut csv = CsvWriter::new(out).spreadsheet(self.encoder.spreadsheet);
+        let rows = self.tally.pump(&mut reader, &mut csv, |row, csv| csv.write(row))?;
+        drop(state);
+        Ok((Exported { rows, strategy, workers: 1, resumed_rows: 0 }, source))
+    }
+
+    fn in_parallel(
+        &mut self,
+        connections: Vec<Connection>,
+        source: &Source,
+        ranges: &Ranges,
+        out: &mut (dyn Write + Send),
+    ) -> Result<Exported> {
+        let count = connections.len();
+        let mut sink = |lines: &[u8], rows| self.tally.add(rows).and_then(|()| Ok(out.write_all(lines)?));
+        let output = SharedOutput::new(&mut sink, source, self.encoder, RowCost::default())?;
+        let rows = workers::run(connections, |worker| output.write_ranges(worker, source, ranges))?;
+        out.flush()?;
+        self.tally.report(Some(1.0));
+        Ok(Exported { rows, strategy: ExportStrategy::RangeShards, workers: count, resumed_rows: 0 })
+    }
+
+    fn resumably(&mut self, db: &Db, path: &Path) -> Result<Exported> {
+        let (source, filter) = self.open(db, KeySearch::Scan)?;
+        let keyset = Keyset::new(db, &source, self.chunk.unwrap_or(DEFAULT_CHUNK))
+            .map_err(|error| error.at("--resume needs a key"))?;
+        let database = match db.url() {
+            DbUrl::Sqlite(file) => output::resolved(file)?.display().to_string(),
+            DbUrl::Server(server) => format!("{}:{}/{:?}", server.host, server.port, server.database),
+        };
+        let columns: Vec<_> = source.columns().iter().map(|column| (&column.name, &column.sql_type)).collect();
+        let task = parts::fingerprint(&(
+            database,
+            &self.selection,
+            columns,
+            source.order(),
+            self.encoder.spreadsheet,
+            self.shard,
+        ));
+        let (mut file, last) = Resumable::open(path, &task)?;
+        let resumed_rows = file.rows();
+        self.tally.add(resumed_rows)?;
+        let mut lines = Vec::new();
+        if last.is_none() {
+            self.encoder.header(&mut lines, source.columns());
+            file.append(&lines, 0, None)?;
+        }
+        keyset.only(filter).after(last).chunks(|page, key| {
+            self.tally.add(page.len() as u64)?;
+            lines.clear();
+            page.each(source.columns().len(), &mut |row| {
+                self.encoder.row(&mut lines, row);
+                Ok(())
+            })?;
+            file.append(&lines, page.len() as u64, Some(key))
+        })?;
+        file.publish()?;
+        self.tally.report(Some(1.0));
+        self.record_part(
+            db,
+            &source,
+            path,
+            Exported { rows: self.tally.rows, strategy: ExportStrategy::Keyset, workers: 1, resumed_rows },
+        )
+    }
+
+    fn record_part(&self, db: &Db, source: &Source, path: &Path, exported: Exported) -> Result<Exported> {
+        if let Some(shard) = self.shard {
+            let mut header = Vec::new();
+            self.encoder.header(&mut header, source.columns());
+            // Hosts reach one database by different addresses and paths, but by the same name.
+            let database = match db.url() {
+                DbUrl::Sqlite(file) => file.file_name().map(|name| name.to_string_lossy().into_owned()),
+                DbUrl::Server(server) => server.database.clone(),
+            };
+            let task =
+                parts::fingerprint(&(db.engine(), database, &self.selection, &header, source.split(), shard.count));
+            parts::write_record(path, &task, shard, exported.rows, header.len() as u64)?;
+        }
+        Ok(exported)
+    }
+}

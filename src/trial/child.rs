@@ -1,0 +1,199 @@
+//! The trial's side. The program is run again with a request named in its environment; it repeats its registration,
+//! runs one strategy, writes a reply and exits.
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::Purpose;
+use crate::db::{Engine, cost};
+use crate::error::{Error, OnPath, Result};
+use crate::job::command::Launch;
+use crate::job::{AnyResult, Code, Job, Strategy, Task};
+use crate::meter::tree::Tree;
+use crate::meter::{activity, heap, process, profile};
+use crate::results::{Figures, Metric, Profile, Results};
+use crate::secret;
+
+const VARIABLE: &str = "ROWGAUGE_TRIAL";
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub work: Work,
+    pub purpose: Purpose,
+    pub task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Work {
+    BuiltIn(Job, String),
+    /// A function's name, and what the program's earlier harnesses returned, so that it takes the same way to this one.
+    Function(String, Vec<Result<Results, String>>),
+    /// Started together, one for each shard.
+    Commands(Vec<Launch>),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reply {
+    pub error: Option<String>,
+    pub figures: Figures,
+    pub sql: Vec<String>,
+    pub metering_round_trips: u64,
+    pub profile: Option<Profile>,
+}
+
+thread_local! {
+    /// What each harness of this thread has returned.
+    static RETURNED: RefCell<Vec<Result<Results, String>>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn note_returned(result: &Result<Results>) {
+    RETURNED.with_borrow_mut(|returned| returned.push(result.as_ref().cloned().map_err(Error::to_string)));
+}
+
+pub fn earlier_returns() -> Vec<Result<Results, String>> {
+    RETURNED.with_borrow(Vec::clone)
+}
+
+pub fn reply_path(request: &Path) -> PathBuf {
+    request.with_extension("reply")
+}
+
+pub fn sessions_path(request: &Path) -> PathBuf {
+    request.with_extension("sessions")
+}
+
+/// The command that runs this program again, for the request at `path`.
+pub fn command(path: &Path) -> Result<Command> {
+    // This link still works after a rebuild has replaced the file.
+    let mut command = Command::new(
+        std::env::current_exe().ok().filter(|program| program.exists()).unwrap_or_else(|| "/proc/self/exe".into()),
+    );
+    let without_passwords =
+        |argument: OsString| argument.to_str().map(|text| secret::redact_by_place(text).into()).unwrap_or(argument);
+    // libtest names each test's thread after the test.
+    match std::thread::current().name().filter(|&name| name != "main") {
+        Some(test) => command.args(["--exact", test, "--include-ignored", "--nocapture"]),
+        None => command.args(std::env::args_os().skip(1).map(without_passwords)),
+    };
+    command.env(VARIABLE, path);
+    Ok(command)
+}
+
+/// In a trial's process, runs the trial and exits, or returns what this harness returned in the parent if the trial
+/// belongs to a later one. In any other process it returns None.
+pub fn serve(functions: &[Strategy]) -> Option<Result<Results>> {
+    let path = PathBuf::from(std::env::var_os(VARIABLE)?);
+    let read = || -> AnyResult<Request> { Ok(serde_json::from_slice(&fs::read(&path)?)?) };
+    let reply = read().and_then(|request| {
+        if let Work::Function(_, earlier) = &request.work
+            && let Some(returned) = earlier.get(RETURNED.with_borrow(Vec::len))
+        {
+            return Ok(Err(returned.clone().map_err(Error::Unavailable)));
+        }
+        run(request, functions, &path).map(Ok)
+    });
+    let reply = match reply {
+        Ok(Err(returned)) => return Some(returned),
+        Ok(Ok(reply)) => reply,
+        Err(error) => Reply { error: Some(error.to_string()), ..Reply::default() },
+    };
+    let written = fs::write(reply_path(&path), serde_json::to_vec(&reply).expect("a reply is plain data"));
+    std::process::exit(i32::from(written.is_err()))
+}
+
+fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply> {
+    let Request { work, purpose, task } = request;
+    let code = match work {
+        Work::Commands(launches) => return run_commands(&launches, &task),
+        Work::BuiltIn(job, name) => {
+            job.strategies().into_iter().find(|strategy| strategy.name == name).map(|strategy| strategy.code)
+        }
+        Work::Function(name, _) => {
+            functions.iter().find(|strategy| strategy.name == name).map(|strategy| strategy.code.clone())
+        }
+    };
+    let work = || match &code {
+        Some(Code::BuiltIn(run)) => Ok(run(&task)?),
+        Some(Code::Function(run)) => run(&task),
+        _ => {
+            Err("the program registered other strategies when it was run again; it must register the same each time"
+                .into())
+        }
+    };
+    cost::tune_sqlite();
+    if purpose.is_counting() || matches!(purpose, Purpose::Profiling(_)) {
+        cost::meter_sqlite()?;
+    }
+    let sessions = File::options().append(true).create(true).open(sessions_path(path))?;
+    activity::start(activity::Recording { counting: purpose.is_counting(), shared_database: task.read_only, sessions });
+
+    let mut reply = Reply::default();
+    let steady = [Metric::Statements, Metric::DbWork, Metric::ServerMemory, Metric::HitRate];
+    match &purpose {
+        Purpose::Timing | Purpose::Churn(_) => {
+            reply.figures = timed(work)?;
+            reply.figures.extend(process::peak_rss().map(|bytes| (Metric::Rss, bytes as f64)));
+            reply.figures.extend(activity::figures().into_iter().filter(|(metric, _)| !steady.contains(metric)));
+        }
+        Purpose::Counting | Purpose::CountingByDhat => {
+            let started = Instant::now();
+            let (result, usage) =
+                if purpose == Purpose::Counting { heap::count(false, work) } else { profile::count(work) };
+            let seconds = started.elapsed().as_secs_f64();
+            result?;
+            reply.figures = activity::figures().into_iter().filter(|(metric, _)| steady.contains(metric)).collect();
+            reply.figures.extend([
+                (Metric::Heap, usage.peak as f64),
+                (Metric::Allocations, usage.allocations as f64),
+                (Metric::Time, seconds),
+            ]);
+            (reply.sql, reply.metering_round_trips) = (activity::logged_sql(), activity::METERING_ROUND_TRIPS.get());
+        }
+        Purpose::Profiling(file) => {
+            let (result, profile) = profile::record(file, task.rows, work)?;
+            reply.profile = Some(result.map(|()| profile)?);
+        }
+    }
+    Ok(reply)
+}
+
+fn timed(work: impl FnOnce() -> AnyResult) -> AnyResult<Figures> {
+    let (cpu, started) = (process::cpu_seconds(), Instant::now());
+    work()?;
+    Ok([(Metric::Time, started.elapsed().as_secs_f64()), (Metric::Cpu, process::cpu_seconds() - cpu)].into())
+}
+
+/// This process is small and fresh, so nothing of its size reaches the commands' figures.
+fn run_commands(launches: &[Launch], task: &Task) -> AnyResult<Reply> {
+    process::adopt_orphans();
+    let (read_before, mut peaks) = (process::bytes_read(), 0);
+    let figures = timed(|| {
+        let start = |launch: &Launch| -> AnyResult<_> {
+            let mut command = launch.command();
+            if let Some(file) = &launch.stdout {
+                command.stdout(File::create(file).on("write", file)?);
+            }
+            // A command may itself be rowgauge.
+            Ok(process::tie_to_parent(command.env_remove(VARIABLE)).spawn()?)
+        };
+        for child in launches.iter().map(start).collect::<AnyResult<Vec<_>>>()? {
+            match process::wait_with_peak(child)? {
+                (status, peak) if status.success() => peaks += peak,
+                (status, _) => return Err(format!("the command ended with {status}").into()),
+            }
+        }
+        Ok(())
+    });
+    let read = process::bytes_read().zip(read_before).map(|(after, before)| after - before);
+    Tree::new(std::process::id()).kill_descendants();
+    let mut figures = figures?;
+    figures.insert(Metric::Rss, peaks as f64);
+    figures.extend(read.filter(|_| task.url.engine() == Engine::Sqlite).map(|bytes| (Metric::DbWork, bytes as f64)));
+    Ok(Reply { figures, ..Reply::default() })
+}

@@ -1,0 +1,57 @@
+//! One strategy at one size, once, in a fresh process; then its result is read back and judged.
+
+pub mod child;
+mod churn;
+mod digest;
+mod observe;
+mod runner;
+mod verify;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::runner::{Arena, Runner};
+use crate::results::{Churn, Figures, Outcome, Profile};
+
+/// What a trial is for. Each kind of measuring would disturb the others.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Time, CPU and RSS, with all counting off.
+    Timing,
+    /// Heap, allocations, and what the database and the network did.
+    Counting,
+    /// The same, with dhat counting the heap.
+    CountingByDhat,
+    /// Call sites, and dhat's file at this path.
+    Profiling(PathBuf),
+    /// What other writers do to it. It is expected to take this many seconds.
+    Churn(f64),
+}
+
+impl Purpose {
+    pub fn is_counting(&self) -> bool {
+        matches!(self, Purpose::Counting | Purpose::CountingByDhat)
+    }
+}
+
+#[derive(Default)]
+pub struct Trial {
+    pub outcome: Outcome,
+    pub detail: Option<String>,
+    /// May hold the user's row values.
+    pub evidence: Option<String>,
+    pub digest: Option<String>,
+    pub figures: Figures,
+    pub work_unit: Option<&'static str>,
+    pub sql: Vec<String>,
+    pub timeline: Vec<(f32, u64)>,
+    pub profile: Option<Profile>,
+    pub churn: Option<Churn>,
+}
+
+impl Trial {
+    pub fn ended(outcome: Outcome, detail: String) -> Trial {
+        Trial { outcome, detail: Some(detail), ..Trial::default() }
+    }
+}
