@@ -210,6 +210,9 @@ pub struct Point {
     /// The figures of each timed trial.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub samples: BTreeMap<Metric, Vec<f64>>,
+    /// The seconds that the trial took in which the heap was counted. Beside `time`, it shows what counting costs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted_seconds: Option<f64>,
     /// Whether the table was small enough that SQLite's page cache was still filling.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fits_cache: bool,

@@ -3,13 +3,7 @@
 /// Whether `text` holds any of four bytes. Most values are too short for `memchr` to repay its set-up.
 #[inline(always)]
 pub fn has_any(text: &[u8], wanted: [u8; 4]) -> bool {
-    // Without a branch, this compiles to a few vector compares.
-    let in_block = |block: &[u8; 16]| {
-        let hits = block.map(|byte| {
-            u8::from((byte == wanted[0]) | (byte == wanted[1]) | (byte == wanted[2]) | (byte == wanted[3])) * 0xff
-        });
-        u128::from_ne_bytes(hits) != 0
-    };
+    let in_block = |block: &[u8; 16]| in_block(block, wanted);
     if let Some(last) = text.last_chunk::<16>() {
         return text.as_chunks::<16>().0.iter().any(in_block) || in_block(last);
     }
@@ -24,6 +18,16 @@ pub fn has_any(text: &[u8], wanted: [u8; 4]) -> bool {
         return text.iter().any(|byte| wanted.contains(byte));
     }
     in_block(&block)
+}
+
+/// Without a branch, this compiles to a few vector compares.
+#[inline(always)]
+fn in_block(block: &[u8; 16], [a, b, c, d]: [u8; 4]) -> bool {
+    let mut found = false;
+    for &byte in block {
+        found |= (byte == a) | (byte == b) | (byte == c) | (byte == d);
+    }
+    found
 }
 
 #[cfg(test)]

@@ -42,7 +42,8 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
 
     let bend = curvature(three);
     let off_line = (first.value + slope(first, last) * (before.rows - first.rows) - before.value).abs();
-    let straight = off_line <= 2.0 + 0.002 * last.value;
+    // Which worker finds the next range, and how, depends on timing.
+    let straight = off_line <= 2.0 + last.value * if strategy.workers > Some(1) { 0.12 } else { 0.002 };
     // N log N bends half as much with each doubling. A square term bends the same throughout.
     let bends_alike =
         samples.last_chunk::<4>().map(|[a, b, c, _]| (0.8..1.25).contains(&(bend / curvature(&[*a, *b, *c]))));

@@ -30,10 +30,10 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
     match (growth, samples.last_chunk::<3>()) {
         (Growth::Flat, _) => {
             let band = noise.max(0.04 * last.value);
-            Some(Curve::flat(
-                last.value,
-                [band, band + if last.fits_cache && metric != Metric::ServerMemory { cache } else { 0.0 }],
-            ))
+            let filling = if last.fits_cache && metric != Metric::ServerMemory { cache } else { 0.0 };
+            let creeping =
+                if metric == Metric::Rss && last.value - before.value > noise { heap(strategy) / 2.0 } else { 0.0 };
+            Some(Curve::flat(last.value, [band, band + filling.max(creeping)]))
         }
         (Growth::Quadratic, Some(three)) => {
             let per_row_squared = curvature(three);
@@ -65,18 +65,26 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
     }
 }
 
+fn heap(strategy: &StrategyResult) -> f64 {
+    strategy.last_ok().and_then(|point| point.get(Metric::Heap)).unwrap_or(0.0)
+}
+
 fn classify(strategy: &StrategyResult, metric: Metric, samples: &[Sample]) -> Option<Growth> {
     let other = |metric| own_class(strategy, metric, &series::telling(strategy, &series::measured(strategy, metric)));
     let [.., before, last] = samples else { return None };
     let own = own_class(strategy, metric, samples);
-    let heap_known = !series::measured(strategy, Metric::Heap).is_empty();
+    let heap_known = heap(strategy) > 0.0;
+    let rise_in_two_steps = last.value - samples[samples.len().saturating_sub(3)].value;
     match (metric, own) {
         // The heap is exact, so it sees a leak that is still within the noise of RSS, and vouches for a short stretch.
         (Metric::Rss, Some(Growth::Flat)) if heap_known => other(Metric::Heap).filter(|&heap| heap == Growth::Flat),
         (Metric::Rss, Some(Growth::Flat)) => own.filter(|_| last.rows - before.rows >= ROWS_TO_SEE_IN_RSS),
-        (Metric::Rss, None) if heap_known && other(Metric::Heap) == Some(Growth::Flat) => {
-            // The allocator and the kernel round a flat heap up by a little, now and then.
-            (last.value - before.value <= 3.0 * noise(strategy, metric, last.value)).then_some(Growth::Flat)
+        // A flat heap whose buffers are touched little by little makes RSS creep, but never by more than that heap.
+        (Metric::Rss, _)
+            if other(Metric::Heap) == Some(Growth::Flat)
+                && rise_in_two_steps <= heap(strategy) + 2.0 * noise(strategy, metric, last.value) =>
+        {
+            Some(Growth::Flat)
         }
         // Doubling makes the heap a staircase, while RSS follows the pages that are really used.
         (Metric::Heap, None | Some(Growth::Quadratic))

@@ -7,6 +7,8 @@ pub mod gate;
 mod memory;
 pub mod model;
 mod series;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use self::model::Models;

@@ -32,9 +32,17 @@ pub struct Written {
     pub unmatched: u64,
 }
 
-/// SQLite runs in this process, so a longer statement saves no round trip and only costs memory.
-const SQLITE_STATEMENT_ROWS: usize = 100;
 const STATEMENT_BYTES: usize = 4 << 20;
+
+/// The rows in one statement. Past these, a longer one saves no time and only costs memory, in SQLite's program or
+/// in MySQL's description of each parameter.
+fn statement_rows(engine: Engine, width: usize) -> usize {
+    match engine {
+        Engine::Sqlite => (32_766 / width).min(100),
+        Engine::Postgres => 65_535 / width,
+        Engine::Mysql => 8192 / width,
+    }
+}
 
 pub struct Batch {
     db: Db,
@@ -98,11 +106,7 @@ impl Batch {
             width: columns.len(),
             places,
             bulk: bulk && mode == Mode::Insert && engine != Engine::Sqlite,
-            max_rows: (engine.max_parameters() / columns.len()).min(if engine == Engine::Sqlite {
-                SQLITE_STATEMENT_ROWS
-            } else {
-                usize::MAX
-            }),
+            max_rows: statement_rows(engine, columns.len()),
             max_bytes: usize::MAX,
             statement: (0, String::new()),
             params: Vec::new(),

@@ -113,10 +113,6 @@ impl Engine {
         }
     }
 
-    pub fn max_parameters(self) -> usize {
-        if self == Engine::Sqlite { 32_766 } else { 65_535 }
-    }
-
     /// One statement that copies `columns` from `source` onto the rows of `target` that `join` pairs them with.
     /// The source goes by the name `s` and the target by `t`.
     pub fn update_from(self, target: &str, source: &str, join: &str, columns: &[(String, String)]) -> String {

@@ -84,9 +84,13 @@ pub fn heading(results: &Results) -> String {
     text
 }
 
-/// The point that stands for a strategy: where it went wrong, or else its largest.
-pub fn shown_point(strategy: &StrategyResult) -> Option<&Point> {
-    strategy.points.last()
+/// The point that stands for a strategy: where it went wrong, or else the largest size that all sound ones reached.
+fn shown_point<'a>(results: &Results, strategy: &'a StrategyResult) -> Option<&'a Point> {
+    let ended_well = |strategy: &StrategyResult| {
+        strategy.points.last().filter(|point| point.outcome == Outcome::Ok).map(|point| point.rows)
+    };
+    let common = results.strategies.iter().filter_map(ended_well).min().filter(|_| ended_well(strategy).is_some());
+    strategy.points.iter().find(|point| Some(point.rows) == common).or(strategy.points.last())
 }
 
 fn named(title: impl Into<String>, results: &Results) -> Table {
@@ -139,7 +143,7 @@ fn with_unit(results: &Results, strategy: &StrategyResult, metric: Metric, value
 fn with_metrics(table: Table, results: &Results, metrics: impl IntoIterator<Item = Metric>) -> Table {
     metrics.into_iter().fold(table, |table, metric| {
         table.with(header(results, metric), true, &results.strategies, |strategy| {
-            let point = shown_point(strategy)?;
+            let point = shown_point(results, strategy)?;
             let spread = point
                 .spread(metric)
                 .filter(|_| metric == Metric::Time)
@@ -151,7 +155,7 @@ fn with_metrics(table: Table, results: &Results, metrics: impl IntoIterator<Item
 
 fn with_rows(table: Table, results: &Results) -> Table {
     let rows = |strategy: &StrategyResult| {
-        shown_point(strategy)
+        shown_point(results, strategy)
             .filter(|point| point.outcome != Outcome::NotRun)
             .map(|point| units::count(point.rows as f64).into())
     };
@@ -160,7 +164,7 @@ fn with_rows(table: Table, results: &Results) -> Table {
 
 pub fn measured(results: &Results) -> Table {
     let digest = |strategy: &StrategyResult| {
-        Some(shown_point(strategy)?.digest.as_ref()?.chars().take(8).collect::<String>().into())
+        Some(shown_point(results, strategy)?.digest.as_ref()?.chars().take(8).collect::<String>().into())
     };
     let table = with_outcome(named("Measured", results), results).with("digest", false, &results.strategies, digest);
     with_metrics(with_rows(table, results), results, HEADLINE)

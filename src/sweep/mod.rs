@@ -134,10 +134,11 @@ impl Sweep {
             Purpose::Counting | Purpose::CountingByDhat => {
                 trial.figures.retain(|metric, _| ![Metric::Time, Metric::Cpu, Metric::Rss].contains(metric));
                 point.metrics.extend(trial.figures);
+                point.counted_seconds = seconds;
                 (result.work_unit, result.sql) = (trial.work_unit.map(str::to_owned), trial.sql);
             }
             Purpose::Churn(_) => point.churn = trial.churn,
-            Purpose::Profiling(_) => {}
+            Purpose::Profiling(_) => point.counted_seconds = seconds,
         }
         Ok(seconds)
     }

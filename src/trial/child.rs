@@ -11,6 +11,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::Purpose;
+use crate::db::scratch::ScratchFolder;
 use crate::db::{Engine, cost};
 use crate::error::{Error, OnPath, Result};
 use crate::job::command::Launch;
@@ -32,8 +33,8 @@ pub struct Request {
 #[derive(Serialize, Deserialize)]
 pub enum Work {
     BuiltIn(Job, String),
-    /// A function's name, and what the program's earlier harnesses returned, so that it takes the same way to this one.
-    Function(String, Vec<Result<Results, String>>),
+    /// A function's name, and files of what the program's earlier harnesses returned, so that it takes the same way to this one.
+    Function(String, Vec<PathBuf>),
     /// Started together, one for each shard.
     Commands(Vec<Launch>),
 }
@@ -48,16 +49,24 @@ pub struct Reply {
 }
 
 thread_local! {
-    /// What each harness of this thread has returned.
-    static RETURNED: RefCell<Vec<Result<Results, String>>> = const { RefCell::new(Vec::new()) };
+    /// What each harness of this thread has returned, as JSON. A trial keeps only their number.
+    static RETURNED: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn note_returned(result: &Result<Results>) {
-    RETURNED.with_borrow_mut(|returned| returned.push(result.as_ref().cloned().map_err(Error::to_string)));
+    let json = || serde_json::to_vec(&result.as_ref().map_err(Error::to_string)).expect("results are plain data");
+    RETURNED.with_borrow_mut(|returned| {
+        returned.push(if std::env::var_os(VARIABLE).is_some() { Vec::new() } else { json() })
+    });
 }
 
-pub fn earlier_returns() -> Vec<Result<Results, String>> {
-    RETURNED.with_borrow(Vec::clone)
+/// A file each, so that a trial holds no more than one at a time.
+pub fn earlier_returns(folder: &ScratchFolder) -> Result<Vec<PathBuf>> {
+    let save = |(number, json): (usize, &Vec<u8>)| {
+        let path = folder.join(&format!("returned-{number}.json"));
+        fs::write(&path, json).on("write", &path).map(|()| path)
+    };
+    RETURNED.with_borrow(|returned| returned.iter().enumerate().map(save).collect())
 }
 
 pub fn reply_path(request: &Path) -> PathBuf {
@@ -94,7 +103,9 @@ pub fn serve(functions: &[Strategy]) -> Option<Result<Results>> {
         if let Work::Function(_, earlier) = &request.work
             && let Some(returned) = earlier.get(RETURNED.with_borrow(Vec::len))
         {
-            return Ok(Err(returned.clone().map_err(Error::Unavailable)));
+            return Ok(Err(
+                serde_json::from_slice::<Result<_, String>>(&fs::read(returned)?)?.map_err(Error::Unavailable)
+            ));
         }
         run(request, functions, &path).map(Ok)
     });
@@ -137,36 +148,34 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
     let steady = [Metric::Statements, Metric::DbWork, Metric::ServerMemory, Metric::HitRate];
     match &purpose {
         Purpose::Timing | Purpose::Churn(_) => {
-            reply.figures = timed(work)?;
+            reply.figures = timed(work)?.into();
             reply.figures.extend(process::peak_rss().map(|bytes| (Metric::Rss, bytes as f64)));
             reply.figures.extend(activity::figures().into_iter().filter(|(metric, _)| !steady.contains(metric)));
         }
         Purpose::Counting | Purpose::CountingByDhat => {
-            let started = Instant::now();
-            let (result, usage) =
+            let work = || timed(work);
+            let (times, usage) =
                 if purpose == Purpose::Counting { heap::count(false, work) } else { profile::count(work) };
-            let seconds = started.elapsed().as_secs_f64();
-            result?;
             reply.figures = activity::figures().into_iter().filter(|(metric, _)| steady.contains(metric)).collect();
-            reply.figures.extend([
-                (Metric::Heap, usage.peak as f64),
-                (Metric::Allocations, usage.allocations as f64),
-                (Metric::Time, seconds),
-            ]);
+            reply.figures.extend(
+                times?
+                    .into_iter()
+                    .chain([(Metric::Heap, usage.peak as f64), (Metric::Allocations, usage.allocations as f64)]),
+            );
             (reply.sql, reply.metering_round_trips) = (activity::logged_sql(), activity::METERING_ROUND_TRIPS.get());
         }
         Purpose::Profiling(file) => {
-            let (result, profile) = profile::record(file, task.rows, work)?;
-            reply.profile = Some(result.map(|()| profile)?);
+            let (times, profile) = profile::record(file, task.rows, || timed(work))?;
+            (reply.figures, reply.profile) = (times?.into(), Some(profile));
         }
     }
     Ok(reply)
 }
 
-fn timed(work: impl FnOnce() -> AnyResult) -> AnyResult<Figures> {
+fn timed(work: impl FnOnce() -> AnyResult) -> AnyResult<[(Metric, f64); 2]> {
     let (cpu, started) = (process::cpu_seconds(), Instant::now());
     work()?;
-    Ok([(Metric::Time, started.elapsed().as_secs_f64()), (Metric::Cpu, process::cpu_seconds() - cpu)].into())
+    Ok([(Metric::Time, started.elapsed().as_secs_f64()), (Metric::Cpu, process::cpu_seconds() - cpu)])
 }
 
 /// This process is small and fresh, so nothing of its size reaches the commands' figures.
@@ -192,7 +201,7 @@ fn run_commands(launches: &[Launch], task: &Task) -> AnyResult<Reply> {
     });
     let read = process::bytes_read().zip(read_before).map(|(after, before)| after - before);
     Tree::new(std::process::id()).kill_descendants();
-    let mut figures = figures?;
+    let mut figures = Figures::from(figures?);
     figures.insert(Metric::Rss, peaks as f64);
     figures.extend(read.filter(|_| task.url.engine() == Engine::Sqlite).map(|bytes| (Metric::DbWork, bytes as f64)));
     Ok(Reply { figures, ..Reply::default() })

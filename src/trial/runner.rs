@@ -138,7 +138,7 @@ impl Runner {
         (0..count).map(|shard| self.folder.join(&format!("out-{shard}.csv"))).collect()
     }
 
-    fn work(&self, entry: &Entry, task: &Task) -> Work {
+    fn work(&self, entry: &Entry, task: &Task) -> Result<Work> {
         let launch = |command: &UserCommand, shard: usize, out: PathBuf| {
             let values = [
                 ("out", out.display().to_string()),
@@ -153,9 +153,9 @@ impl Runner {
                 (entry.strategy.destination == Destination::File && !command.mentions("out")).then_some(out);
             launch
         };
-        match &entry.strategy.code {
+        Ok(match &entry.strategy.code {
             Code::BuiltIn(_) => Work::BuiltIn(self.workload.job, entry.strategy.name.clone()),
-            Code::Function(_) => Work::Function(entry.strategy.name.clone(), child::earlier_returns()),
+            Code::Function(_) => Work::Function(entry.strategy.name.clone(), child::earlier_returns(&self.folder)?),
             Code::Command(command) => Work::Commands(
                 self.output_files(entry)
                     .into_iter()
@@ -163,7 +163,7 @@ impl Runner {
                     .map(|(shard, out)| launch(command, shard, out))
                     .collect(),
             ),
-        }
+        })
     }
 
     fn prepare_cache(&self, url: &str, entry: &Entry, task: &Task) -> Result<CacheKeys> {
@@ -197,7 +197,7 @@ impl Runner {
         pass_database(&mut command, &task.url);
         command.envs(observer.redis.iter().map(|url| (enrich::REDIS_VARIABLE, url)));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
-        let request = Request { work: self.work(entry, &task), purpose: purpose.clone(), task };
+        let request = Request { work: self.work(entry, &task)?, purpose: purpose.clone(), task };
         fs::write(&path, serde_json::to_vec(&request).map_err(|error| Error::Input(error.to_string()))?)?;
 
         let watched = watch::run(&mut command, self.limits, !is_command);

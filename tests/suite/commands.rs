@@ -1,0 +1,148 @@
+//! The harness on a user's commands.
+
+use std::process::Stdio;
+
+use rowgauge::{Metric, Outcome};
+
+use crate::support::*;
+
+on!(every database: a_command_is_measured_like_a_built_in, a_changing_command_is_judged_by_verify, a_command_that_ignores_its_database_runs_once);
+
+const EXPORT: &str = "ROWGAUGE export --db $ROWGAUGE_DB --table people --out -";
+
+fn script(site: &Site, name: &str, body: &str) -> String {
+    site.write(name, body.replace("ROWGAUGE ", &format!("{ROWGAUGE} ")));
+    format!("--command 'sh {name} {{db}}'")
+}
+
+fn a_command_is_measured_like_a_built_in(site: &Site) {
+    let command = |name, strategy| {
+        format!(
+            "--command '{name}=ROWGAUGE export --db {{db}} --table people --out {{out}} --strategy {strategy} --chunk 2k'"
+        )
+    };
+    let commands = [command("hoards", "fetch-all"), command("pages", "offset"), command("walks", "keyset")].join(" ");
+    site.run(
+        &format!("check SERVER {commands} --rows 40k,80k,160k --repeats 1 --expect rss=flat --expect db_work=linear"),
+        1,
+    );
+    let results = site.results();
+    let growth = |name, metric| results.strategy(name).unwrap().growth[&metric].to_string();
+    assert_eq!(
+        ["hoards", "pages", "walks"].map(|name| growth(name, Metric::DbWork)),
+        ["linear", "quadratic", "linear"]
+    );
+    assert_eq!(growth("hoards", Metric::Rss), "linear");
+    assert!((100.0..600.0).contains(&results.strategies[0].costs[&Metric::Rss].per_row));
+    assert_eq!(
+        results.strategies[0].work_unit.as_deref(),
+        Some(site.by_engine("bytes read", "rows examined", "rows examined"))
+    );
+    let round_trips = results.strategies[2].points[2].get(Metric::RoundTrips);
+    assert!(
+        round_trips.map_or(site.engine == Engine::Sqlite, |count| (80.0..130.0).contains(&count)),
+        "{round_trips:?}"
+    );
+    assert_eq!(results.strategies[2].points[0].get(Metric::Heap), None);
+}
+
+#[test]
+fn other_forms_of_the_same_rows_are_the_same_export() {
+    let site = Site::sqlite();
+    let columns = "{ name = 'id', type = 'id' }, { name = 'price', type = 'decimal', scale = 1 }, { name = 'note', type = 'choice', values = ['1.5'], null = 0.3 }";
+    site.write("spec.toml", format!("[[table]]\nname = 'people'\nkey = ['id']\ncolumns = [{columns}]"));
+    let commands = [
+        ("quoted", r#"sed -E 's/[^,]*/"&"/g; s/$/\r/'"#),
+        ("headless", "tail -n +2 | sort"),
+        ("padded", r"sed -E 's/^([0-9]+,[0-9]+\.[0-9]),/\10,/'"),
+        ("text-padded", r"sed -E 's/,1\.5$/,1.50/'"),
+        ("short", "head -n 200"),
+    ];
+    let commands = commands.map(|(name, filter)| script(&site, name, &format!("{EXPORT} | {filter}")));
+    let printed = site.run(&format!("compare --dataset spec.toml --rows 200 --repeats 1 {}", commands.join(" ")), 1);
+    let outcomes: Vec<_> = site.results().strategies.iter().map(|strategy| strategy.outcome()).collect();
+    assert_eq!(
+        outcomes,
+        [Outcome::Ok, Outcome::Ok, Outcome::Ok, Outcome::WrongOutput, Outcome::WrongOutput],
+        "{printed}"
+    );
+    says(printed, &["\"1.50\"", "has 199 rows, and should have 200", "found: no such row"]);
+}
+
+#[test]
+fn memory_is_the_whole_trees_and_none_of_ours() {
+    let site = Site::sqlite();
+    let hog = "(head -c 40000000 /dev/zero; sleep 1) | tail -c 40000000 > /dev/null";
+    let pair = script(&site, "pair", &format!("{hog} & {hog}; wait; {EXPORT}"));
+    site.run(&format!("compare --rows 100 --repeats 1 {pair}"), 0);
+    assert!((80e6..110e6).contains(&site.results().strategies[0].points[0].get(Metric::Rss).unwrap()));
+
+    site.write("one.toml", "[[table]]\nname = 't'\ncolumns = [{ name = 'id', type = 'id' }]");
+    let tiny = script(&site, "tiny", ": < \"$1\"; echo 1");
+    site.run(&format!("compare --dataset one.toml --rows 1 --repeats 1 {tiny}"), 0);
+    assert!(site.results().strategies[0].points[0].get(Metric::Rss).unwrap() < 4e6);
+}
+
+fn a_changing_command_is_judged_by_verify(site: &Site) {
+    site.write("seed", format!("echo $2 >> seeded; {ROWGAUGE} seed --db $1 --rows $2"));
+    site.write("rename.csv", "id,name\n1,Done\n");
+    site.write("add.csv", "id,name,email,created_at\n0,a,b,2024-01-01\n");
+    // The insert would fail on a database that an earlier trial had used.
+    let works = script(
+        site,
+        "works",
+        "ROWGAUGE import add.csv --db $1 --table people && ROWGAUGE import rename.csv --db $1 --table people --mode update",
+    );
+    let idles = script(site, "idles", EXPORT);
+    let common = "compare SERVER --setup 'sh seed {db} {rows}' --rows 50,100 --repeats 2";
+    let printed = site.run(
+        &format!("{common} {works} {idles} --verify \"SELECT id FROM people WHERE id = 1 AND name <> 'Done'\""),
+        1,
+    );
+    says(printed, &["idles: wrong-output", "still returns rows"]);
+    assert_eq!((site.results().strategies[0].ok_points().count(), site.read("seeded").as_str()), (2, "50\n100\n"));
+    says(
+        site.run(&format!("{common} {works} --verify 'SELECT id FROM people WHERE id < 0'"), 2),
+        &["no rows even before"],
+    );
+}
+
+fn a_command_that_ignores_its_database_runs_once(site: &Site) {
+    let stray = script(site, "stray", "echo ran >> runs");
+    says(site.run(&format!("compare SERVER --rows 10,20 {stray}"), 2), &["never opened the scratch database"]);
+    says(site.run("compare SERVER --command 'sh stray'", 2), &["neither {db} nor ROWGAUGE_DB"]);
+    assert_eq!(site.read("runs"), "ran\n");
+    site.write("obeys", format!("{ROWGAUGE} export --db $DATABASE_URL --table people --out -"));
+    site.run("compare SERVER --rows 10 --repeats 1 --command 'DATABASE_URL={db} sh obeys'", 0);
+    site.seed("people", 10);
+    says(site.run(&format!("compare --db DB --table people {stray}"), 2), &["rowgauge init"]);
+}
+
+#[test]
+fn a_failure_shows_its_status_and_last_words() {
+    let site = Site::sqlite();
+    let fails = script(&site, "fails", "seq 100 >&2; echo 'PHP Fatal error' >&2; exit 7");
+    says(site.run(&format!("compare --rows 10 {fails}"), 3), &["exit status: 7", "100 PHP Fatal error"]);
+    says(site.run("compare --command 'cat {db} > out'", 2), &["without a shell"]);
+    says(site.run("compare --command 'no-such-program {db}'", 2), &["no program"]);
+}
+
+#[test]
+fn limits_and_ctrl_c_end_the_whole_tree() {
+    let site = Site::sqlite();
+    let lingers =
+        script(&site, "lingers", "(setsid sleep 300 & echo $! > escaped.new); mv escaped.new escaped; sleep 300");
+    site.run(&format!("compare --rows 10 --timeout 1s {lingers}"), 3);
+    assert_eq!(site.results().strategies[0].outcome(), Outcome::Timeout);
+    wait_until(|| !is_alive(&site.read("escaped")));
+
+    std::fs::remove_file(site.path("escaped")).unwrap();
+    let compare = site.command(&format!("compare --rows 10 {lingers}")).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until(|| site.path("escaped").exists());
+    assert_eq!(site.scratch_files(), 1);
+    // SAFETY: a signal to our own child.
+    unsafe { libc::kill(compare.id() as i32, libc::SIGINT) };
+    printed(compare.wait_with_output().unwrap(), 130);
+    wait_until(|| !is_alive(&site.read("escaped")));
+    assert_eq!(site.scratch_files(), 0);
+}

@@ -1,0 +1,22 @@
+//! The conformance suite. Tests that need a server or a browser are ignored unless `scripts/test` runs them.
+
+#[macro_use]
+mod support;
+
+mod commands;
+mod connecting;
+mod csv_files;
+mod datasets;
+mod exporting;
+mod gate;
+mod harness;
+mod jobs;
+mod paging;
+mod reports;
+mod round_trip;
+mod shards;
+mod values;
+mod writing;
+
+#[global_allocator]
+static ALLOCATOR: rowgauge::Allocator = rowgauge::Allocator;
