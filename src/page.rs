@@ -44,8 +44,8 @@ impl Page {
     /// Whether a batch should end here: at `rows`, or sooner if they are so wide that memory would follow them.
     #[inline]
     pub fn is_full(&self, rows: usize) -> bool {
-        const BYTES_PER_ROW: usize = 256;
-        const LEAST_BYTES: usize = 1 << 20;
+        const BYTES_PER_ROW: usize = 40;
+        const LEAST_BYTES: usize = 1280 * 1024;
         self.rows >= rows || self.size() >= rows.saturating_mul(BYTES_PER_ROW).max(LEAST_BYTES)
     }
 
@@ -156,7 +156,7 @@ pub fn pipeline(
     mut fill: impl FnMut(&mut Page) -> Result<()> + Send,
     mut drain: impl FnMut(&Page) -> Result<()>,
 ) -> Result<()> {
-    const PAGES: usize = 3;
+    const PAGES: usize = 2;
     std::thread::scope(|scope| {
         let (give_back, empty) = mpsc::channel::<Page>();
         let (hand_over, full) = mpsc::channel::<Result<Page, Error>>();

@@ -9,7 +9,7 @@ pub fn short(dataset: &str) -> &str {
     dataset.rsplit('/').next().unwrap_or(dataset).trim_end_matches(".toml")
 }
 
-pub fn run() -> Result<()> {
+pub fn run(wanted: Metric) -> Result<()> {
     const SIZES: &str = "12500,25k,50k,100k,200k";
     let runs = [
         (Metric::Time, format!("--rows {SIZES} --forecast 2M")),
@@ -21,7 +21,7 @@ pub fn run() -> Result<()> {
         (Metric::Rss, "--rows 10k,20k,40k --forecast 4M --repeats 1 --strategy offset".to_owned()),
     ];
     let mut forecasts = Vec::new();
-    for (metric, options) in &runs {
+    for (metric, options) in runs.iter().filter(|(metric, _)| *metric == wanted) {
         for dataset in DATASETS {
             let results = Harness::new()
                 .option("dataset", dataset)
@@ -48,23 +48,18 @@ pub fn run() -> Result<()> {
                     width * 100.0,
                     error * 100.0
                 );
-                forecasts.push((*metric, error.abs(), width, holds));
+                forecasts.push((error.abs(), width, holds));
             }
         }
     }
-    for metric in [Metric::Rss, Metric::Time] {
-        let mut own: Vec<_> = forecasts.iter().filter(|forecast| forecast.0 == metric).collect();
-        own.sort_by(|a, b| a.2.total_cmp(&b.2));
-        let (worst, held) = (
-            own.iter().map(|forecast| forecast.1).fold(0.0, f64::max),
-            own.iter().filter(|forecast| forecast.3).count(),
-        );
-        println!(
-            "{metric}: worst error {:.1}%, median range ±{:.0}%, {held} of {} in range",
-            worst * 100.0,
-            own[own.len() / 2].2 * 100.0,
-            own.len()
-        );
-    }
+    forecasts.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let worst = forecasts.iter().map(|forecast| forecast.0).fold(0.0, f64::max);
+    let (width, held) = (forecasts[forecasts.len() / 2].1, forecasts.iter().filter(|forecast| forecast.2).count());
+    println!(
+        "worst error {:.1}%, median range ±{:.0}%, {held} of {} in range",
+        worst * 100.0,
+        width * 100.0,
+        forecasts.len()
+    );
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The studies behind the figures in docs/benchmarks.md.
 //!
-//!     cargo bench --bench studies -- forecast|gate|verdict|heap
+//!     cargo bench --bench studies -- time|rss|gate|verdict|heap
 
 mod forecast;
 mod gate;
@@ -58,11 +58,12 @@ fn verdict() -> rowgauge::Result<()> {
 fn main() -> rowgauge::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["forecast"] => forecast::run(),
+        ["time"] => forecast::run(Metric::Time),
+        ["rss"] => forecast::run(Metric::Rss),
         ["gate"] => gate::run(),
         ["gate-once", dataset, fault, option, baseline] => gate::once(dataset, fault, option, baseline),
         ["verdict"] => verdict(),
         ["heap"] => heap(),
-        _ => Err(rowgauge::Error::Input("name a study: forecast, gate, verdict or heap".into())),
+        _ => Err(rowgauge::Error::Input("name a study: time, rss, gate, verdict or heap".into())),
     }
 }

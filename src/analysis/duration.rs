@@ -10,6 +10,8 @@ use crate::results::{Growth, Metric, StrategyResult};
 const DRIFT: f64 = 0.28;
 /// A shorter time says little about its own shape.
 const TELLING_SECONDS: f64 = 0.05;
+/// A shorter time is mostly start-up, and says nothing about a row.
+const SHORTEST_SECONDS: f64 = 0.003;
 const SIZES_FITTED: usize = 6;
 
 pub fn curve(
@@ -21,6 +23,9 @@ pub fn curve(
     let samples = series::telling(strategy, measured);
     let samples = &samples[samples.len().saturating_sub(SIZES_FITTED)..];
     let [.., before, last] = samples else { return None };
+    if metric != Metric::LongestTransaction && last.value < SHORTEST_SECONDS {
+        return None;
+    }
     let growth = shape(strategy, metric, samples, known)?;
     if growth == Growth::Flat {
         return Some(Curve::flat(last.value, [last.value * 0.4, last.value]));
@@ -33,13 +38,18 @@ pub fn curve(
     let misfit = [before, last].map(|sample| (fitted(sample.rows) / sample.value - 1.0).abs());
     // Where start-up is most of the time, the same noise says less about the cost of a row.
     let blur = (last.spread + misfit[0].max(misfit[1])) * start / (start - fixed);
-    let doubt = 1.0 + DRIFT + blur + if growth == Growth::Quadratic { 0.1 } else { 0.0 };
+    let square = per_row_squared * last.rows * last.rows;
+    // So too where the square term, which will be all of the time, is still a small part of it.
+    let doubt = 1.0 + DRIFT + if square > 0.0 { (blur + 0.07) * (start / square).min(8.0) } else { blur };
+    // Touching ever more fresh memory costs more per row than the small sizes show.
+    let hoards = known.get(&Metric::Rss).is_some_and(|&rss| matches!(rss, Growth::Linear | Growth::Quadratic));
+    let high = doubt * if hoards { 1.4 } else { 1.0 };
     Some(Curve {
         growth,
         start,
         per_row,
         per_row_squared,
-        gain: [1.0 / doubt, doubt],
+        gain: [1.0 / doubt, high],
         noise: [start * (1.0 - 1.0 / doubt), start * (doubt - 1.0)],
     })
 }

@@ -33,9 +33,9 @@ pub struct ImportCommand {
     /// The columns to match rows by. [default: the primary key]
     #[arg(long, value_name = "COLS")]
     key: Option<String>,
-    /// Rows in a batch.
-    #[arg(long, value_name = "N", default_value = "5000", value_parser = parse_count)]
-    chunk: u64,
+    /// The most rows in a batch. [default: 5000, or 50000 for PostgreSQL's COPY]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    chunk: Option<u64>,
     #[command(flatten)]
     csv: CsvOptions,
 }

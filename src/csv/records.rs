@@ -84,7 +84,7 @@ impl<R: BufRead> Records<R> {
     #[inline]
     fn read_field(&mut self, record: &mut Record) -> Result<bool> {
         let start = record.text().len();
-        let (mut end, mut consumed, mut quoted) = (start, 0, false);
+        let (mut end, mut consumed, mut quoted, mut last_two) = (start, 0, false, [0; 2]);
         let record_end = loop {
             let buffered = self.input.fill_buf()?;
             let at_end = buffered.is_empty();
@@ -92,7 +92,11 @@ impl<R: BufRead> Records<R> {
             let input = if at_end { b"\n" } else { buffered };
             quoted |= consumed == 0 && input[0] == b'"';
             let (result, read, written) = self.parser.read_field(input, &mut record.buffer[end..]);
-            self.after_carriage_return = read > 0 && input[read - 1] == b'\r';
+            last_two = match input[..read] {
+                [.., before, last] => [before, last],
+                [last] => [last_two[1], last],
+                [] => last_two,
+            };
             self.input.consume(if at_end { 0 } else { read });
             (end, consumed) = (end + written, consumed + read);
             match result {
@@ -105,11 +109,12 @@ impl<R: BufRead> Records<R> {
                 _ => {}
             }
         };
+        self.after_carriage_return = last_two[1] == b'\r';
         if quoted {
             let text = &record.buffer[start..end];
             let count = |wanted| text.iter().filter(|&&byte| byte == wanted).count();
             // The parser forgives `"a"b`. A sound field is its text, its doubled quotes, two more, and a separator.
-            if consumed != text.len() + count(b'"') + 3 {
+            if last_two[0] != b'"' || consumed != text.len() + count(b'"') + 3 {
                 refuse!(
                     "line {}: text follows a closing quote; a quote inside a quoted field is written twice",
                     self.line

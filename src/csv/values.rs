@@ -120,6 +120,12 @@ fn push_respelled(
             respelled.as_str().into()
         }
         // SQLite keeps what programs give it: Unix times, Julian days, and ISO text in any of its forms.
+        _ if kind.has_date() && text.parse::<f64>().is_ok_and(|number| (1.0..1e6).contains(&number)) => {
+            return Err(
+                "it looks like a spreadsheet's serial number for a date; format the column as dates, and save again"
+                    .into(),
+            );
+        }
         _ if sqlite && let Some(number) = sqlite_number(text) => number,
         Kind::Time
             if text.trim_start_matches('-').split([':', '.']).all(|part| part.parse::<u32>().is_ok())

@@ -66,6 +66,11 @@ impl Engine {
         }
     }
 
+    /// Where a query bounds its key too, SQLite seeks by only one of the two bounds, and must be told which is the tighter.
+    pub(super) fn preferred(self, bound: String) -> String {
+        if self == Engine::Sqlite { format!("likelihood({bound}, 0.001)") } else { bound }
+    }
+
     pub(super) fn nulls_sort_first(self) -> bool {
         self != Engine::Postgres
     }

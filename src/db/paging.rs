@@ -191,7 +191,8 @@ impl Source {
             (false, true) => ">=",
         };
         if let [part] = &self.key[..] {
-            return self.compare(part, operator, &key[0]);
+            let bound = self.compare(part, operator, &key[0]);
+            return if self.query.is_some() { Sql { text: self.engine.preferred(bound.text), ..bound } } else { bound };
         }
         if self.engine.seeks_by_tuple() {
             let names: Vec<_> = self.key.iter().map(|part| self.expressions[part.column].as_str()).collect();

@@ -46,7 +46,7 @@ impl Table {
         if found.is_some() {
             return Ok(found);
         }
-        let mut names = Table::names(db)?;
+        let mut names = Table::names_with_views(db)?;
         names.retain(|other| other.to_lowercase() == name.to_lowercase());
         if let [only] = &names[..] { lookup(None, only) } else { Ok(None) }
     }
@@ -56,7 +56,7 @@ impl Table {
         if let Some(table) = Table::find(db, name)? {
             return Ok(table);
         }
-        match &Table::names(db)?[..] {
+        match &Table::names_with_views(db)?[..] {
             [] => refuse!("there is no table `{name}`: {} has no tables", db.url()),
             names => {
                 let more = if names.len() > LISTED { ", …" } else { "" };
@@ -73,6 +73,15 @@ impl Table {
             Engine::Mysql => mysql::catalog::TABLE_NAMES,
         };
         db.list(sql, &[])
+    }
+
+    fn names_with_views(db: &Db) -> Result<Vec<String>> {
+        let views = match db.engine() {
+            Engine::Sqlite => sqlite::catalog::VIEW_NAMES,
+            Engine::Postgres => postgres::catalog::VIEW_NAMES,
+            Engine::Mysql => mysql::catalog::VIEW_NAMES,
+        };
+        Ok([Table::names(db)?, db.list(views, &[])?].concat())
     }
 
     /// The columns that tell rows apart: the primary key, or else the narrowest unique index without NULLs.

@@ -84,6 +84,8 @@ impl Frame {
             })
         };
         match &self.place {
+            // These are placed on the line that declares the allocator.
+            _ if self.function.contains("__rust") => Owner::Runtime,
             Some((path, _)) => ours(path).unwrap_or_else(|| {
                 let path = path.to_string_lossy();
                 let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
@@ -95,15 +97,30 @@ impl Frame {
             }),
             // Without line tables, only the function's name tells.
             None => match self.function.trim_start_matches(['<', '&']).split_once("::") {
-                None | Some(("std" | "core" | "alloc" | "hashbrown" | "dhat" | "backtrace" | "__rustc", _)) => {
-                    Owner::Runtime
-                }
+                None | Some(("std" | "core" | "alloc" | "hashbrown" | "dhat" | "backtrace", _)) => Owner::Runtime,
                 Some(("rowgauge", rest)) if rest.contains("meter") => Owner::Runtime,
                 Some(("rowgauge", _)) => Owner::Plumbing,
                 Some((name, _)) if is_this_program(name) => Owner::User,
                 Some(_) => Owner::Dependency,
             },
         }
+    }
+
+    /// The last two parts of the function's path, without generics and closures. The location tells the rest.
+    fn short_name(&self) -> String {
+        let (mut depth, mut plain) = (0, String::new());
+        // `<Type as Trait>::method` is known by its type.
+        let name = self
+            .function
+            .strip_prefix('<')
+            .and_then(|rest| Some(format!("{}::{}", rest.split_once(" as ")?.0, rest.rsplit_once(">::")?.1)));
+        for c in name.as_ref().unwrap_or(&self.function).chars() {
+            depth += i32::from(c == '<');
+            plain.extend((depth == 0).then_some(c));
+            depth -= i32::from(c == '>' && depth > 0);
+        }
+        let parts: Vec<_> = plain.split("::").filter(|part| !part.is_empty() && !part.starts_with('{')).collect();
+        if parts.is_empty() { "a closure".to_owned() } else { parts[parts.len().saturating_sub(2)..].join("::") }
     }
 
     fn location(&self) -> Option<String> {
@@ -146,12 +163,7 @@ fn sites(dhat: &DhatFile) -> Vec<Site> {
         let frames: Vec<_> = frames.take_while(|frame| !frame.function.contains("profiled_work")).collect();
         let Some(site) = frames.iter().rev().max_by_key(|frame| frame.owner()) else { continue };
         let in_sqlite = frames.iter().any(|frame| frame.function.starts_with("sqlite3"));
-        let function = site
-            .function
-            .split_once('<')
-            .filter(|(name, _)| !name.is_empty())
-            .map_or(&*site.function, |(name, _)| name);
-        let total = totals.entry((function.to_owned(), site.location(), in_sqlite)).or_default();
+        let total = totals.entry((site.short_name(), site.location(), in_sqlite)).or_default();
         *total = (total.0 + stack.bytes_at_peak, total.1 + stack.allocations);
     }
     let site = |((function, location, in_sqlite), (bytes_at_peak, allocations))| Site {

@@ -6,6 +6,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::axis::Axis;
+use super::labels::Placed;
 use crate::error::{Error, Result};
 
 const WIDTH: i32 = 520;
@@ -134,7 +135,7 @@ impl Chart {
             |points: &[Point]| -> Vec<Pixel> { points.iter().map(|point| chart.backend_coord(point)).collect() };
         let (across, down) = chart.plotting_area().get_pixel_range();
 
-        let mut taken = Vec::new();
+        let (mut labels, mut others) = (Vec::new(), Vec::new());
         for series in self.series.iter().filter(|series| !series.band.is_empty()) {
             canvas.draw(&Polygon::new(pixels(&series.band), colour(series.index).mix(0.16).filled()))?;
         }
@@ -142,10 +143,8 @@ impl Chart {
             let y = chart.backend_coord(&(1.0, *level)).1;
             canvas.draw(&DashedPathElement::new([(across.start, y), (across.end, y)], 2, 3, INK.stroke_width(1)))?;
             write(canvas, label, (across.start + 6, y - 9), HPos::Left)?;
-            taken.extend([
-                [across.start, y - LINE, across.start + 6 + text_width(label), y],
-                [across.start, y - 1, across.end, y + 1],
-            ]);
+            labels.push([across.start, y - LINE, across.start + 6 + text_width(label), y]);
+            others.push([across.start, y - 1, across.end, y + 1]);
         }
         for series in &self.series {
             let (stroke, forecast) = (colour(series.index).stroke_width(2), pixels(&series.forecast));
@@ -169,12 +168,22 @@ impl Chart {
                 write(canvas, &short(&series.name), (x + 12, y), HPos::Left)
             });
         }
-        let anchors: Vec<_> = self.series.iter().flat_map(|series| pixels(&series.marks[..1])).collect();
-        taken.extend(anchors.iter().map(|&(x, y)| [x - 7, y - 7, x + 7, y + 7]));
-        for (series, &(x, y)) in self.series.iter().zip(&anchors) {
+        let mut anchors: Vec<_> = self
+            .series
+            .iter()
+            .flat_map(|series| pixels(&series.marks).into_iter().map(move |at| (series, at)))
+            .collect();
+        // From the right, so that each label can reach over the ones before it.
+        anchors.sort_by_key(|&(_, (x, y))| (-x, y));
+        let markers: Vec<_> = anchors.iter().map(|&(_, (x, y))| [x - 7, y - 7, x + 7, y + 7]).collect();
+        let mut placed = Placed {
+            bounds: [across.start, down.start - 6, WIDTH, down.end],
+            labels,
+            others: [others, markers].concat(),
+        };
+        for (series, (x, y)) in anchors {
             let name = short(&series.name);
-            let [left, top, right, _] =
-                place_label((x, y), text_width(&name), [across.start, down.start - 6, WIDTH, down.end], &mut taken);
+            let [left, top, right, _] = placed.add((x, y), text_width(&name));
             let middle = top + LINE / 2 - 1;
             let (near, anchor) = if left >= x { (left, HPos::Left) } else { (right, HPos::Right) };
             if (middle - y).abs() > 4 || (near - x).abs() > 12 {
@@ -187,19 +196,4 @@ impl Chart {
         }
         Ok(())
     }
-}
-
-/// The free box nearest to a marker. Boxes are left, top, right and bottom.
-fn place_label((x, y): Pixel, width: i32, bounds: [i32; 4], taken: &mut Vec<[i32; 4]>) -> [i32; 4] {
-    let offsets = (-40..=40).flat_map(|step: i32| [10, 30, 70, 130].map(|away| (away, step * 8)));
-    let mut offsets: Vec<_> = offsets.collect();
-    offsets.sort_by_key(|&(away, down)| away * away + down * down);
-    let boxes = offsets.iter().flat_map(|&(away, down)| {
-        [x + away, x - away - width].map(|left| [left, y + down - 8, left + width, y + down + 8])
-    });
-    let inside =
-        |area: &[i32; 4]| area[0] >= bounds[0] && area[1] >= bounds[1] && area[2] <= bounds[2] && area[3] <= bounds[3];
-    let overlaps = |a: &[i32; 4], b: &[i32; 4]| a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
-    let free = boxes.filter(inside).find(|area| !taken.iter().any(|other| overlaps(area, other)));
-    *taken.push_mut(free.unwrap_or([x + 10, y - 8, x + 10 + width, y + 8]))
 }

@@ -6,6 +6,7 @@ mod chart;
 mod charts;
 mod ci;
 mod html;
+mod labels;
 mod markdown;
 mod tables;
 mod terminal;

@@ -4,11 +4,14 @@ use std::path::Path;
 
 use super::pipeline::{Progress, Tally};
 use crate::csv::{CsvOptions, CsvReader, Skipped};
-use crate::db::Db;
 use crate::db::batch::{Mode, Written};
+use crate::db::{Db, Engine};
 use crate::error::{Error, Result};
 use crate::row::{Reader, Writer};
 use crate::strategy::{DEFAULT_CHUNK, TableWriter};
+
+/// Each COPY has a set-up cost in the server that a chunk of the usual size does not repay.
+const COPY_CHUNK: u64 = 50_000;
 
 /// What an import did.
 #[derive(Clone, Debug)]
@@ -40,7 +43,7 @@ pub struct Import<'a> {
     table: String,
     mode: Mode,
     key: Option<String>,
-    chunk: u64,
+    chunk: Option<u64>,
     options: CsvOptions,
     tally: Tally<'a>,
 }
@@ -49,7 +52,7 @@ impl<'a> Import<'a> {
     /// Imports into `table` of the database at `url`.
     pub fn new(url: &str, table: &str) -> Import<'a> {
         let (mode, key, options, tally) = Default::default();
-        Import { url: url.to_owned(), table: table.to_owned(), chunk: DEFAULT_CHUNK, mode, key, options, tally }
+        Import { url: url.to_owned(), table: table.to_owned(), chunk: None, mode, key, options, tally }
     }
 
     /// Says what to do with each row. The default is to insert it.
@@ -63,8 +66,8 @@ impl<'a> Import<'a> {
     }
 
     /// Sends at most this many rows at a time.
-    pub fn chunk(self, rows: u64) -> Self {
-        Import { chunk: rows, ..self }
+    pub fn chunk(self, rows: impl Into<Option<u64>>) -> Self {
+        Import { chunk: rows.into(), ..self }
     }
 
     /// Settles what the file leaves open.
@@ -86,7 +89,9 @@ impl<'a> Import<'a> {
             ));
         }
         let db = Db::open(&self.url)?;
-        let mut writer = TableWriter::new(&db, &self.table, self.mode)?.chunk(self.chunk);
+        let by_copy = db.engine() == Engine::Postgres && self.mode == Mode::Insert;
+        let chunk = self.chunk.unwrap_or(if by_copy { COPY_CHUNK } else { DEFAULT_CHUNK });
+        let mut writer = TableWriter::new(&db, &self.table, self.mode)?.chunk(chunk);
         if let Some(key) = &self.key {
             writer = writer.key(key);
         }

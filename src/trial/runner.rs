@@ -195,6 +195,10 @@ impl Runner {
         [child::reply_path(&path), child::sessions_path(&path)].iter().for_each(|stale| _ = fs::remove_file(stale));
         let mut command = child::command(&path)?;
         pass_database(&mut command, &task.url);
+        if !is_command {
+            // A backtrace would push the panic's own message out of the last lines.
+            command.env("RUST_BACKTRACE", "0");
+        }
         command.envs(observer.redis.iter().map(|url| (enrich::REDIS_VARIABLE, url)));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let request = Request { work: self.work(entry, &task)?, purpose: purpose.clone(), task };

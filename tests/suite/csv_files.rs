@@ -112,6 +112,7 @@ fn broken_files_are_named() {
         ("id,name\n1,\"open\n2,b\n", &["line 2", "never closed"]),
         ("id,name\n1,\"a\"b\n", &["line 2", "closing quote"]),
         ("id,day\n1,3/4/24\n", &["line 2", "century"]),
+        ("id,day\n1,45385\n", &["line 2", "serial number"]),
     ] {
         refused(site.import(file, "t", Mode::Insert, 9), parts);
     }

@@ -127,7 +127,7 @@ fn enrichments_agree(site: &Site) {
     );
     assert!(last(&results, "redis-batched", Metric::ServerMemory) > 50_000.0);
     assert!(
-        last(&results, "per-row", Metric::RoundTrips) > 1000.0
+        last(&results, "redis", Metric::RoundTrips) > 500.0
             && last(&results, "redis-batched", Metric::RoundTrips) < 80.0
     );
     assert_eq!(redis::cmd("KEYS").arg("*").query::<Vec<String>>(&mut client).unwrap(), ["rowgauge:theirs"]);
@@ -207,6 +207,7 @@ fn churn_catches_offset_and_clears_keyset(site: &Site) {
 
 fn own_data_is_swept_by_prefix_and_only_read(site: &Site) {
     site.seed("people", 9000);
+    site.rows(site.by_engine("SELECT 1", "ANALYZE people", "ANALYZE TABLE people"));
     let before = site.table("people");
     let results = measure(
         site,

@@ -143,10 +143,10 @@ fn a_values_type_comes_from_the_value(site: &Site) {
     refused(site.import(b"id,n,s\n4,1,a\xfeb\n", "t", Mode::Insert, 9), &["line 2, column `s`", "--encoding"]);
     refused(site.import("id,n,s\n4,word,a\n", "t", Mode::Insert, 9), &["line 2, column `n`, value \"word\""]);
     site.sql("DROP TABLE t; CREATE TABLE t (id INTEGER PRIMARY KEY, loose, at DATETIME, r REAL)");
-    round_trips(
-        site,
-        "id,loose,at,r\n1,5,2024-01-01T10:00:00Z,inf\n2,007,1700000000,5e-324\n3,\\x00,2024-01-01,0.1\n4,1.5,,1e+300\n",
-    );
+    let mixed =
+        "id,loose,at,r\n1,5,2024-01-01T10:00:00Z,inf\n2,007,1700000000,5e-324\n3,\\x00,2024-01-01,0.1\n4,1.5,,1e+300\n";
+    site.import(mixed, "t", Mode::Insert, 9).unwrap();
+    round_trips(site, mixed);
     assert_eq!(site.rows("SELECT typeof(loose) FROM t"), ["integer", "text", "blob", "real"]);
 }
 

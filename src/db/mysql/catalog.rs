@@ -8,6 +8,9 @@ use crate::row::Value;
 pub const TABLE_NAMES: &str = "SELECT table_name FROM information_schema.tables
     WHERE table_schema = DATABASE() AND table_type <> 'VIEW' AND table_name <> 'rowgauge_scratch' ORDER BY 1";
 
+pub const VIEW_NAMES: &str =
+    "SELECT table_name FROM information_schema.views WHERE table_schema = DATABASE() ORDER BY 1";
+
 const THIS_TABLE: &str = "table_schema = COALESCE(?, DATABASE()) AND table_name = ?";
 
 pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>> {

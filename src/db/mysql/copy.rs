@@ -1,6 +1,6 @@
 //! Copies a whole database, which MySQL has no statement for.
 
-use super::catalog::TABLE_NAMES;
+use super::catalog::{TABLE_NAMES, VIEW_NAMES};
 use crate::db::{Db, Engine};
 use crate::error::{Error, Result};
 
@@ -26,8 +26,7 @@ pub fn copy_database(from: &Db, to: &Db) -> Result<()> {
         to.run(&definition(&routine[0], &routine[1], 2)?)?;
     }
     // A view may rest on another, so those that fail are tried again for as long as others succeed.
-    let mut views =
-        from.list("SELECT table_name FROM information_schema.views WHERE table_schema = DATABASE()", &[])?;
+    let mut views = from.list(VIEW_NAMES, &[])?;
     while !views.is_empty() {
         let before = views.len();
         views.retain(|view| definition("VIEW", view, 1).and_then(|sql| to.run(&sql)).is_err());

@@ -8,6 +8,9 @@ use crate::row::Column;
 pub const TABLE_NAMES: &str = "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition
     AND pg_table_is_visible(oid) AND relnamespace <> 'pg_catalog'::regnamespace ORDER BY 1";
 
+pub const VIEW_NAMES: &str = "SELECT relname FROM pg_class WHERE relkind IN ('v', 'm')
+    AND pg_table_is_visible(oid) AND relnamespace <> 'pg_catalog'::regnamespace ORDER BY 1";
+
 pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>> {
     let quote = |name| Engine::Postgres.quote(name);
     let wanted = schema.into_iter().chain([name]).map(quote).collect::<Vec<_>>().join(".");

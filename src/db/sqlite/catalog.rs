@@ -8,6 +8,8 @@ use crate::row::Kind;
 pub const TABLE_NAMES: &str =
     "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY name";
 
+pub const VIEW_NAMES: &str = "SELECT name FROM sqlite_schema WHERE type = 'view' ORDER BY name";
+
 /// The function that tells a column's collation, which no pragma does.
 pub const COLLATION: &str = "rowgauge_collation";
 
