@@ -210,7 +210,7 @@ pub struct Point {
     /// The figures of each timed trial.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub samples: BTreeMap<Metric, Vec<f64>>,
-    /// The seconds that the trial took in which the heap was counted. Beside `time`, it shows what counting costs.
+    /// The seconds that the trial took in which the heap was counted. It waits for no latency and no disk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counted_seconds: Option<f64>,
     /// Whether the table was small enough that SQLite's page cache was still filling.
@@ -368,6 +368,11 @@ impl StrategyResult {
     /// The largest of those.
     pub fn last_ok(&self) -> Option<&Point> {
         self.ok_points().next_back()
+    }
+
+    /// The largest of those that were timed. A slow strategy may go on to larger sizes for its memory and counts alone.
+    pub fn last_timed(&self) -> Option<&Point> {
+        self.ok_points().rfind(|point| point.get(Metric::Time).is_some())
     }
 
     /// The first point that did not end well, the confirming run included.

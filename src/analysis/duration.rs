@@ -41,9 +41,9 @@ pub fn curve(
     let square = per_row_squared * last.rows * last.rows;
     // So too where the square term, which will be all of the time, is still a small part of it.
     let doubt = 1.0 + DRIFT + if square > 0.0 { (blur + 0.07) * (start / square).min(8.0) } else { blur };
-    // Touching ever more fresh memory costs more per row than the small sizes show.
+    // Small trials reuse pages that are warm. On a virtual machine, fresh ones can cost more than the job itself.
     let hoards = known.get(&Metric::Rss).is_some_and(|&rss| matches!(rss, Growth::Linear | Growth::Quadratic));
-    let high = doubt * if hoards { 1.4 } else { 1.0 };
+    let high = doubt * if hoards { 2.5 } else { 1.0 };
     Some(Curve {
         growth,
         start,

@@ -25,7 +25,7 @@ pub fn conclude(results: &mut Results) {
         let mut metrics: std::collections::BTreeMap<_, _> =
             models.classed().map(|(metric, model)| (metric, model.at(rows as f64))).collect();
         let per_size = strategy
-            .last_ok()
+            .last_timed()
             .and_then(|point| Some(point.get(Metric::RowsPerSecond)? * point.get(Metric::Time)? / point.rows as f64));
         if let Some((time, per_size)) = metrics.get(&Metric::Time).zip(per_size).filter(|(time, _)| time.low > 0.0) {
             let handled = per_size * rows as f64;
@@ -80,4 +80,8 @@ fn add_speed_ups(strategies: &mut [StrategyResult]) {
                 .extend(time_alone.zip(point.get(Metric::Time)).map(|(alone, split)| (Metric::SpeedUp, alone / split)));
         }
     }
+}
+
+pub fn has_time_forecast(strategy: &StrategyResult) -> bool {
+    Models::fit(strategy).get(Metric::Time).is_some()
 }

@@ -78,14 +78,14 @@ impl Judge<'_> {
 
     /// The time at the forecast size. One that could not be forecast ranks last.
     fn time(&self, strategy: &StrategyResult) -> f64 {
-        let measured = || strategy.last_ok().and_then(|point| Some(point.get(Metric::Time)? / point.rows as f64));
+        let measured = || strategy.last_timed().and_then(|point| Some(point.get(Metric::Time)? / point.rows as f64));
         let confirmed = strategy.confirmed.as_ref().and_then(|point| point.get(Metric::Time));
         confirmed.or(forecast(strategy, Metric::Time)).or_else(|| Some(1e30 * measured()?)).unwrap_or(f64::MAX)
     }
 
     fn ties(&self, a: &StrategyResult, b: &StrategyResult) -> bool {
         let spread = |strategy: &StrategyResult| {
-            strategy.last_ok().and_then(|point| point.spread(Metric::Time)).unwrap_or(TIE).min(0.15)
+            strategy.last_timed().and_then(|point| point.spread(Metric::Time)).unwrap_or(TIE).min(0.15)
         };
         self.time(a) <= self.time(b) * (1.0 + TIE.max(spread(a) + spread(b)))
     }
@@ -128,7 +128,7 @@ impl Judge<'_> {
         };
         let lock = |strategy: &StrategyResult| {
             forecast(strategy, Metric::LongestTransaction)
-                .or_else(|| strategy.last_ok()?.get(Metric::LongestTransaction))
+                .or_else(|| strategy.last_timed()?.get(Metric::LongestTransaction))
         };
         let wait = |strategy: &StrategyResult| strategy.worst_churn().map(|churn| churn.longest_wait);
         let mut prices = Vec::new();

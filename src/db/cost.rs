@@ -19,9 +19,11 @@ pub fn tune_sqlite() {
 }
 
 /// From now on SQLite's memory and work are counted. Call it before anything has used SQLite.
-pub fn meter_sqlite() -> Result<()> {
+///
+/// `hurried` connections do not wait for the disk, which changes no count.
+pub fn meter_sqlite(hurried: bool) -> Result<()> {
     #[cfg(feature = "sqlite")]
-    super::sqlite::meter::install()?;
+    super::sqlite::meter::install(hurried)?;
     Ok(())
 }
 

@@ -108,7 +108,7 @@ impl Source {
         page.clear();
         let steps = match last {
             None => vec![None],
-            Some(last) if self.lacks_ranges().is_none() && self.key.len() == self.split.len() => {
+            Some(last) if self.lacks_ranges().is_none() && (self.key.len() == 1 || self.is_in_table_key_order()) => {
                 vec![Some(self.beyond(last, true))]
             }
             Some(last) => self.steps_after(last, false).into_iter().map(Some).collect(),

@@ -101,13 +101,9 @@ fn workload(job: Job, options: &DataOptions, asked: &StrategyOptions) -> Result<
                 url: url.clone(),
             }
         }
-        (_, _, Some(url @ DbUrl::Sqlite(path)), _) => {
-            if path.exists() {
-                Db::connect(url, Access::ReadOnly)?;
-            }
-            refuse!(
-                "on SQLite, generated data goes in a scratch file, so drop --db; or measure {url} itself with --table or --query alone"
-            )
+        (None, None, Some(url @ DbUrl::Sqlite(path)), None) if path.exists() => {
+            Db::connect(url, Access::ReadOnly)?;
+            refuse!("name what to measure in {url} with --table or --query")
         }
         (_, Some(setup), ..) => Data::Setup(UserCommand::parse(setup, asked.reads_env)?),
         (dataset, ..) => Data::Dataset(Dataset::load(dataset.as_deref().unwrap_or(job.default_dataset()))?),

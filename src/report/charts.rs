@@ -46,7 +46,7 @@ pub fn decision(results: &Results) -> Option<Chart> {
         };
         Some(Series { name, marks: vec![(time.value, rss.value)], band, ..series })
     });
-    let largest = results.strategies.iter().filter_map(|strategy| Some(strategy.last_ok()?.rows)).min()?;
+    let largest = results.strategies.iter().filter_map(|strategy| Some(strategy.last_timed()?.rows)).min()?;
     let (title, series) = match forecast.is_empty() {
         false => (format!("Peak RSS, forecast at {}", units::rows(results.options.forecast)), forecast),
         true => (
@@ -186,7 +186,7 @@ pub fn by_workers(results: &Results, metric: Metric) -> Option<Chart> {
             .iter()
             .filter(|other| other.does == strategy.does && other.chunk == strategy.chunk)
             .collect();
-        let point = |member: &StrategyResult| Some((member.workers? as f64, member.last_ok()?.get(metric)?));
+        let point = |member: &StrategyResult| Some((member.workers? as f64, member.last_timed()?.get(metric)?));
         let line = family
             .iter()
             .take_while(|member| member.name != strategy.name)

@@ -58,7 +58,7 @@ fn figures(charts: impl IntoIterator<Item = Chart>) -> Result<Vec<Figure>> {
 
 /// Every metric of one strategy: measured, classed and forecast.
 fn metrics(results: &Results, strategy: &StrategyResult) -> Option<Table> {
-    let point = strategy.last_ok()?;
+    let point = strategy.last_timed()?;
     let measured: Vec<_> = point.metrics.iter().map(|(&metric, &value)| (metric, value)).collect();
     let label =
         |metric: Metric| strategy.work_unit.as_deref().filter(|_| metric == Metric::DbWork).unwrap_or(metric.label());

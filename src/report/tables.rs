@@ -87,7 +87,10 @@ pub fn heading(results: &Results) -> String {
 /// The point that stands for a strategy: where it went wrong, or else the largest size that all sound ones reached.
 fn shown_point<'a>(results: &Results, strategy: &'a StrategyResult) -> Option<&'a Point> {
     let ended_well = |strategy: &StrategyResult| {
-        strategy.points.last().filter(|point| point.outcome == Outcome::Ok).map(|point| point.rows)
+        strategy
+            .last_timed()
+            .filter(|_| strategy.points.iter().all(|point| point.outcome == Outcome::Ok))
+            .map(|point| point.rows)
     };
     let common = results.strategies.iter().filter_map(ended_well).min().filter(|_| ended_well(strategy).is_some());
     strategy.points.iter().find(|point| Some(point.rows) == common).or(strategy.points.last())
@@ -222,14 +225,8 @@ fn with_budget(table: Table, results: &Results) -> Table {
 pub fn forecast(results: &Results) -> Option<Table> {
     let table = named(format!("Growth, and forecast at {}", units::rows(results.options.forecast)), results);
     let table = with_budget(with_forecasts(table, results, &[Metric::Rss], ""), results);
-    let rest = [
-        Metric::Time,
-        Metric::DbWork,
-        Metric::Heap,
-        Metric::RoundTrips,
-        Metric::ServerMemory,
-        Metric::LongestTransaction,
-    ];
+    let mut rest = vec![Metric::Time, Metric::DbWork];
+    rest.extend(Metric::ALL.iter().filter(|metric| ![Metric::Rss, Metric::Time, Metric::DbWork].contains(metric)));
     with_forecasts(table, results, &rest, "").if_filled()
 }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 
 use crate::error::{Result, refuse};
+use crate::job::workload::Data;
 use crate::job::{Code, Entry, Job, Need};
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
 use crate::trial::{Arena, Purpose, Runner, Trial};
@@ -132,7 +133,11 @@ impl Sweep {
                 earlier.iter_mut().for_each(|point| point.timeline.clear());
             }
             Purpose::Counting | Purpose::CountingByDhat => {
-                trial.figures.retain(|metric, _| ![Metric::Time, Metric::Cpu, Metric::Rss].contains(metric));
+                // Its RSS stands until a timed trial replaces it. dhat's own memory would be in it.
+                trial.figures.retain(|&metric, _| {
+                    !matches!(metric, Metric::Time | Metric::Cpu)
+                        && (metric != Metric::Rss || *purpose == Purpose::Counting)
+                });
                 point.metrics.extend(trial.figures);
                 point.counted_seconds = seconds;
                 (result.work_unit, result.sql) = (trial.work_unit.map(str::to_owned), trial.sql);
@@ -159,6 +164,7 @@ impl Sweep {
                 let purpose = match round {
                     _ if !self.is_sound(index) => continue,
                     0 => Purpose::Counting,
+                    _ if repeats == 0 => continue,
                     _ if round > rounds => Purpose::Churn(time.unwrap_or(0.0)),
                     _ if round
                         > repeats
@@ -255,7 +261,7 @@ impl Sweep {
         const SLOWEST_SECONDS: f64 = 0.5;
         let quick = |result: &StrategyResult| {
             result
-                .last_ok()
+                .last_timed()
                 .is_some_and(|point| point.get(Metric::Time) < Some(SLOWEST_SECONDS * point.rows as f64 / ROWS as f64))
         };
         let wanted = |&index: &usize| {
@@ -265,7 +271,8 @@ impl Sweep {
         let largest = wanted.iter().filter_map(|&index| self.results[index].last_ok()).map(|point| point.rows).max();
         let Some(rows) = largest.map(|largest| largest.min(ROWS)) else { return Ok(()) };
         let rows = self.within_own_data(&[rows])?[0];
-        if rows <= 10 * ROWS {
+        // A user's seeder is run once for each size, and no more.
+        if rows <= 10 * ROWS && !matches!(self.runner.workload.data, Data::Setup(_)) {
             let file = self.runner.folder.join("dhat-heap.json");
             let profiled = self.profile(rows, &wanted, file)?;
             self.results.iter_mut().zip(profiled).for_each(|(result, profiled)| result.profile = profiled.profile);

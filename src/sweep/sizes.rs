@@ -18,6 +18,9 @@ const LEAST_ROWS_IF_GROWING: u64 = 640_000;
 /// What has not settled by here will not.
 const MOST_ROWS: u64 = 2_560_000;
 
+/// Once its time can be forecast, a strategy is not timed at sizes that take longer than this.
+const LONG_TRIAL_SECONDS: f64 = 4.0;
+
 /// Timed trials for a strategy whose trial takes this long. A long one averages its own noise.
 pub fn repeats_for(seconds: f64) -> u64 {
     match seconds {
@@ -67,43 +70,50 @@ impl Sweep {
 
     /// The entries that go on to the next size, each with its timed trials.
     fn affordable(&self, active: &[(usize, u64)], spent: &Spent, seconds_left: f64) -> Vec<(usize, u64)> {
-        let limits = self.runner.limits;
-        let within_limits = |&index: &usize| {
-            let result = &self.results[index];
-            let next = |metric, least| {
-                result.last_ok().and_then(|point| point.get(metric)).unwrap_or(0.0)
-                    * doubling_factor(result, metric, least)
-            };
-            self.is_sound(index)
-                && next(Metric::Time, 2.0) < 0.7 * limits.time.as_secs_f64()
-                && next(Metric::Rss, 1.0) < limits.memory as f64
-        };
-        let mut candidates: Vec<_> = active.iter().map(|&(index, _)| index).filter(within_limits).collect();
+        let mut candidates: Vec<_> =
+            active.iter().map(|&(index, _)| index).filter(|&index| self.is_sound(index)).collect();
         // Those whose growth is still unknown are served first, and among them the cheap ones.
-        let cost = |index: usize| spent.entries[index].0;
-        candidates.sort_by(|&a, &b| {
-            (analysis::is_settled(&self.results[a]), cost(a))
-                .partial_cmp(&(analysis::is_settled(&self.results[b]), cost(b)))
-                .expect("times are numbers")
+        candidates.sort_by_cached_key(|&index| {
+            (analysis::is_settled(&self.results[index]), (spent.entries[index].0 * 1e3) as u64)
         });
-
         let mut left = seconds_left - 2.0 * spent.setting_up;
         let mut chosen = Vec::new();
         for index in candidates {
-            let (result, (all, one)) = (&self.results[index], spent.entries[index]);
-            let factor = doubling_factor(result, Metric::Time, 1.5);
-            let timed_before = result.last_ok().and_then(|point| point.samples.get(&Metric::Time)).map_or(0, Vec::len);
-            let untimed = (all - one * timed_before as f64).max(0.0) * factor;
-            // No one strategy may take the time that the others need for their next sizes. One that is known gets less.
-            let share = left * if analysis::is_settled(result) { 0.15 } else { 0.6 };
-            let wanted = self.schedule.repeats.unwrap_or(repeats_for(one * factor));
-            let fitting = (((share - untimed) / (one * factor)) as u64).min(wanted);
-            if fitting >= self.schedule.repeats.unwrap_or(if analysis::is_settled(result) { wanted } else { 1 }) {
-                left -= untimed + one * factor * fitting as f64;
-                chosen.push((index, fitting));
+            if let Some((repeats, seconds)) = self.next_size(&self.results[index], spent.entries[index], left) {
+                left -= seconds;
+                chosen.push((index, repeats));
             }
         }
         chosen.sort_unstable();
         chosen
+    }
+
+    /// The timed trials that a strategy gets at the next size, and the seconds that the size will take it.
+    ///
+    /// One that is too slow to time goes on with its counting trial alone, which waits for no latency and no disk.
+    fn next_size(
+        &self,
+        result: &StrategyResult,
+        (all, one_timed): (f64, f64),
+        seconds_left: f64,
+    ) -> Option<(u64, f64)> {
+        let (last, limits, settled) = (result.last_ok()?, self.runner.limits, analysis::is_settled(result));
+        let factor =
+            doubling_factor(result, Metric::Time, 1.5).max(doubling_factor(result, Metric::DbWork, 1.5).min(3.0));
+        let timed_before = last.samples.get(&Metric::Time).map_or(0, Vec::len);
+        let (untimed, one_timed) = ((all - one_timed * timed_before as f64).max(0.0) * factor, one_timed * factor);
+        let in_time =
+            |seconds: Option<f64>| seconds.is_some_and(|seconds| seconds * factor < 0.7 * limits.time.as_secs_f64());
+        let in_memory = last.get(Metric::Rss)? * doubling_factor(result, Metric::Rss, 1.0) < limits.memory as f64;
+        // No one strategy may take the time that the others need for their next sizes. One that is known gets less.
+        let share = seconds_left * if settled { 0.15 } else { 0.6 };
+        if !in_memory || !in_time(last.counted_seconds) || untimed > share {
+            return None;
+        }
+        let wanted = self.schedule.repeats.unwrap_or(repeats_for(one_timed));
+        let worth_timing =
+            in_time(last.get(Metric::Time)) && (one_timed < LONG_TRIAL_SECONDS || !analysis::has_time_forecast(result));
+        let repeats = if worth_timing { (((share - untimed) / one_timed) as u64).min(wanted) } else { 0 };
+        (!settled || repeats == wanted).then_some((repeats, untimed + one_timed * repeats as f64))
     }
 }

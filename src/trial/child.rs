@@ -120,6 +120,7 @@ pub fn serve(functions: &[Strategy]) -> Option<Result<Results>> {
 
 fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply> {
     let Request { work, purpose, task } = request;
+    let built_in = matches!(work, Work::BuiltIn(..));
     let code = match work {
         Work::Commands(launches) => return run_commands(&launches, &task),
         Work::BuiltIn(job, name) => {
@@ -139,7 +140,7 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
     };
     cost::tune_sqlite();
     if purpose.is_counting() || matches!(purpose, Purpose::Profiling(_)) {
-        cost::meter_sqlite()?;
+        cost::meter_sqlite(built_in)?;
     }
     let sessions = File::options().append(true).create(true).open(sessions_path(path))?;
     activity::start(activity::Recording { counting: purpose.is_counting(), shared_database: task.read_only, sessions });
@@ -149,7 +150,6 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
     match &purpose {
         Purpose::Timing | Purpose::Churn(_) => {
             reply.figures = timed(work)?.into();
-            reply.figures.extend(process::peak_rss().map(|bytes| (Metric::Rss, bytes as f64)));
             reply.figures.extend(activity::figures().into_iter().filter(|(metric, _)| !steady.contains(metric)));
         }
         Purpose::Counting | Purpose::CountingByDhat => {
@@ -169,6 +169,7 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
             (reply.figures, reply.profile) = (times?.into(), Some(profile));
         }
     }
+    reply.figures.extend(process::peak_rss().map(|bytes| (Metric::Rss, bytes as f64)));
     Ok(reply)
 }
 

@@ -223,3 +223,28 @@ fn difference(right: &RowSet, actual: &RowSet, exact: bool) -> Result<Option<Str
     }
     Ok(Some(lines.join("\n")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::row::{Column, Kind};
+
+    #[test]
+    fn order_and_spelling_count_only_where_they_are_promised() {
+        let folder = tempfile::tempdir().unwrap();
+        let rows = |name: &str, csv: &str| {
+            std::fs::write(folder.path().join(name), csv).unwrap();
+            let columns = vec![Column::new("n", Kind::Decimal), Column::new("s", Kind::Text)];
+            RowSet { columns, place: Place::Csv { files: vec![folder.path().join(name)], ours: true } }
+        };
+        let source = rows("right", "n,s\n1.5,a\n2,\n");
+        let right = Right { table: None, digest: source.digest().unwrap(), rows: source };
+        for (csv, fault) in
+            [("n,s\n2,\n1.5,a\n", "wrong order"), ("n,s\n1.50,a\n2,\n", "values"), ("n,s\n1.5,a\n2,\"\"\n", "values")]
+        {
+            let digest = rows("actual", csv).digest().unwrap();
+            assert!(right.fault(&digest, Strictness { exact: true, ordered: true }).unwrap().contains(fault));
+            assert_eq!(right.fault(&digest, Strictness { exact: false, ordered: false }), None);
+        }
+    }
+}

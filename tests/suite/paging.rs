@@ -10,6 +10,7 @@ on!(every database:
     odd_tables_give_every_row, text_keys_follow_the_servers_collation, an_export_sees_one_state,
 );
 on!([mysql]: keys_that_sort_one_way_and_compare_another);
+on!([postgres]: a_walk_that_does_not_advance_is_an_error);
 on!([sqlite]: a_primary_key_with_nulls_loses_no_row);
 
 fn an_order_with_ties_is_paged_by_offset(site: &Site) {
@@ -159,6 +160,13 @@ fn text_keys_follow_the_servers_collation(site: &Site) {
     ));
     site.sql("INSERT INTO t VALUES ('B'), ('a'), ('c''d'), ('D')");
     site.exports_as(Selection::table("t"), 1, "k\na\nB\nc'd\nD\n");
+}
+
+fn a_walk_that_does_not_advance_is_an_error(site: &Site) {
+    site.sql("CREATE TABLE t (k float8 PRIMARY KEY); INSERT INTO t VALUES (0.10000001), (0.2)");
+    // The query makes the server round what it sends, so the key that comes back is below the one in the table.
+    let rounding = Selection::query("SELECT k FROM t WHERE set_config('extra_float_digits', '-12', false) <> ''");
+    says(text(site.export(rounding).strategy(Keyset).chunk(1)).unwrap_err(), &["does not advance"]);
 }
 
 fn a_primary_key_with_nulls_loses_no_row(site: &Site) {

@@ -16,7 +16,7 @@ pub fn tune() {
     unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0 as c_int) };
 }
 
-pub fn install() -> Result<()> {
+pub fn install(hurried: bool) -> Result<()> {
     let methods = ffi::sqlite3_mem_methods {
         xMalloc: Some(allocate),
         xFree: Some(free),
@@ -31,6 +31,9 @@ pub fn install() -> Result<()> {
     unsafe {
         if ffi::sqlite3_config(ffi::SQLITE_CONFIG_MALLOC, &raw const methods) != ffi::SQLITE_OK {
             refuse!("SQLite was used before the harness, so its memory cannot be counted; open it inside the strategy");
+        }
+        if hurried {
+            ffi::sqlite3_auto_extension(Some(hurry_connection));
         }
         ffi::sqlite3_auto_extension(Some(watch_connection));
     }
@@ -81,6 +84,16 @@ extern "C" fn round_up(bytes: c_int) -> c_int {
 }
 
 extern "C" fn start(_: *mut c_void) -> c_int {
+    ffi::SQLITE_OK
+}
+
+unsafe extern "C" fn hurry_connection(
+    db: *mut ffi::sqlite3,
+    _: *mut *mut c_char,
+    _: *const ffi::sqlite3_api_routines,
+) -> c_int {
+    // SAFETY: SQLite passes a connection that it has just opened. If the pragma fails, the trial is only slower.
+    unsafe { ffi::sqlite3_exec(db, c"PRAGMA synchronous = OFF".as_ptr(), None, null_mut(), null_mut()) };
     ffi::SQLITE_OK
 }
 
