@@ -25,7 +25,7 @@ pub struct Page {
 }
 
 /// Grows by a quarter: doubling would leave up to half of a page's memory unused for good.
-#[inline]
+#[inline(always)]
 fn make_room<T>(buffer: &mut Vec<T>, more: usize) {
     if buffer.capacity() - buffer.len() < more {
         buffer.reserve_exact(more.max(buffer.len() / 4).max(1024));
@@ -44,7 +44,7 @@ impl Page {
     /// Whether a batch should end here: at `rows`, or sooner if they are so wide that memory would follow them.
     #[inline]
     pub fn is_full(&self, rows: usize) -> bool {
-        const BYTES_PER_ROW: usize = 40;
+        const BYTES_PER_ROW: usize = 30;
         const LEAST_BYTES: usize = 1280 * 1024;
         self.rows >= rows || self.size() >= rows.saturating_mul(BYTES_PER_ROW).max(LEAST_BYTES)
     }
@@ -66,7 +66,7 @@ impl Page {
         self.end_row(row.len());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_value(&mut self, value: Value) {
         let (start, len) = (self.bytes.len(), value.byte_len() as u32);
         if let Value::Text(bytes) | Value::Blob(bytes) = value {

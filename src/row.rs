@@ -39,7 +39,7 @@ impl<'a> Value<'a> {
     }
 
     /// Appends the value as our CSV spells it, before quoting. NULL appends nothing.
-    #[inline]
+    #[inline(always)]
     pub fn spell(&self, out: &mut Vec<u8>) {
         match *self {
             Value::Null => {}

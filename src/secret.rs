@@ -57,10 +57,9 @@ pub fn redact_by_place(text: &str) -> String {
 }
 
 fn without_url_password(word: &str) -> String {
-    let span = word.find("://").and_then(|scheme| {
-        let colon = scheme + 3 + word[scheme + 3..].find(':')?;
-        word.rfind('@').filter(|&at| at > colon).map(|at| (colon, at))
-    });
+    // The colon after a scheme is followed by a slash, even in a URL that is mistyped.
+    let colon = word.match_indices(':').map(|(at, _)| at).find(|&at| !word[at + 1..].starts_with('/'));
+    let span = colon.zip(word.rfind('@')).filter(|(colon, at)| colon < at);
     match span {
         Some((colon, at)) => format!("{}:{MASK}{}", &word[..colon], &word[at..]),
         None => word.to_owned(),
@@ -76,6 +75,7 @@ mod tests {
         for (given, shown) in [
             ("--db postgres://app:p@ss/w@db:5432/shop", "--db postgres://app:***@db:5432/shop"),
             ("postgres://db/shop?password=hunter2", "postgres://db/shop?password=***"),
+            ("postgres:/app:hunter2@db/shop", "postgres:/app:***@db/shop"),
             ("PGPASSWORD='two words' psql", "PGPASSWORD=*** psql"),
             ("mariadb -uapp -phunter2 shop", "mariadb -uapp -p*** shop"),
             ("dump --password hunter2 -v", "dump --password *** -v"),

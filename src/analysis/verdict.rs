@@ -132,7 +132,7 @@ impl Judge<'_> {
         };
         let wait = |strategy: &StrategyResult| strategy.worst_churn().map(|churn| churn.longest_wait);
         let mut prices = Vec::new();
-        if let Some(held) = lock(pick)
+        if let Some(held) = lock(pick).filter(|&held| held >= 1.0)
             && let Some(gentle) = fastest_where(&|other| lock(other).is_some_and(|other| other < held / 10.0))
         {
             let (held, brief) = (units::seconds(rough(held)), units::seconds(rough(lock(gentle)?)));

@@ -33,7 +33,7 @@ pub struct ImportCommand {
     /// The columns to match rows by. [default: the primary key]
     #[arg(long, value_name = "COLS")]
     key: Option<String>,
-    /// The most rows in a batch. [default: 5000, or 50000 for PostgreSQL's COPY]
+    /// The most rows in a batch. [default: 5000, or 50000 for a server's bulk path]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     chunk: Option<u64>,
     #[command(flatten)]

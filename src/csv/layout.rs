@@ -39,8 +39,15 @@ pub fn find(head: &[u8], table: &Table) -> Result<Layout> {
     let declared = declared_separator(head);
     let separators = declared.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
     let mut record = Record::default();
-    let mut best = None;
+    let mut best: Option<(usize, Vec<String>, Layout)> = None;
     for (line, offset) in (1..).zip(line_starts(head)).take(HEAD_LINES) {
+        // After a line that would do as the header, a line inside quotes is part of a value.
+        if let Some((known, names, Layout { offset: start, .. })) = &best
+            && *known == names.len()
+            && memchr::memchr_iter(b'"', &head[*start..offset]).count() % 2 == 1
+        {
+            continue;
+        }
         for &separator in separators {
             if !Records::new(&head[offset..], separator, line).read(&mut record).unwrap_or(false) {
                 continue;

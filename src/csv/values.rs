@@ -30,6 +30,10 @@ pub fn push(
     let parse = || str::from_utf8(text).ok();
     row.push_value(match kind {
         _ if text.is_empty() && !field.quoted => Value::Null,
+        // A type that SQLite does not know, such as UUID or BINARY, may hold blobs.
+        Kind::Other if engine == Engine::Sqlite && text.starts_with(b"\\x") => {
+            return push_respelled(row, parse().unwrap_or_default(), Kind::Any, engine, convention);
+        }
         Kind::Text | Kind::Other => Value::Text(text),
         Kind::Integer if let Some(number) = parse().and_then(|text| text.parse().ok()) => Value::Int(number),
         Kind::Decimal | Kind::Float32 if numbers::is_plain(text, convention) => Value::Text(text),

@@ -225,8 +225,8 @@ impl Batch {
             self.execute(params)?
         };
         match self.target.mode {
-            Mode::Insert if affected != rows as u64 => {
-                let skipped = "the table skipped a row, by a trigger or an ON CONFLICT clause of its own";
+            _ if self.target.counts_every_row() && affected != rows as u64 => {
+                let skipped = "a trigger or rule of the table skipped a row";
                 // Without a savepoint, the rows that SQLite took cannot be tried again.
                 Err(if self.target.engine == Engine::Sqlite {
                     Error::Input(skipped.into())

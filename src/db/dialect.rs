@@ -60,7 +60,9 @@ impl Engine {
     /// What to read so as to resume after a column's value, where the value itself compares otherwise than it sorts.
     pub(super) fn sort_value(self, column: &Column, quoted: &str) -> Option<String> {
         match (self, column.sql_type.as_str()) {
-            (Engine::Mysql, "enum" | "set") => Some(format!("CAST({quoted} AS UNSIGNED)")),
+            (Engine::Mysql, _) if super::mysql::catalog::has_labels(column) => {
+                Some(format!("CAST({quoted} AS UNSIGNED)"))
+            }
             (Engine::Mysql, "float") => Some(format!("{quoted} + 0e0")),
             _ => None,
         }

@@ -1,6 +1,7 @@
 //! Stops the values that a database would round, cut or replace without a word.
 
 use super::Engine;
+use super::mysql::catalog::has_labels;
 use crate::number::Decimal;
 use crate::row::{Column, Kind, Value};
 
@@ -8,6 +9,18 @@ use crate::row::{Column, Kind, Value};
 #[inline]
 pub fn admit<'a>(engine: Engine, column: &Column, value: Value<'a>) -> Result<Value<'a>, String> {
     match (column.kind, value) {
+        // MySQL takes a number that is no label for a label's position, and a short year for a recent one.
+        (Kind::Text, _)
+            if engine == Engine::Mysql
+                && has_labels(column)
+                && value.as_i64().is_some()
+                && !column.sql_type.contains(&format!("'{value}'")) =>
+        {
+            Err("it is not one of the column's labels".into())
+        }
+        (Kind::Integer, Value::Int(1..100)) if engine == Engine::Mysql && column.sql_type == "year" => {
+            Err("a year needs all four digits".into())
+        }
         (Kind::Text, Value::Text(text)) if column.limit.is_none_or(|limit| text.len() <= limit as usize) => Ok(value),
         (Kind::Integer | Kind::Decimal, Value::Int(_)) => Ok(value),
         (Kind::Float, Value::Float(number)) if number.is_finite() && column.limit.is_none() => Ok(value),
@@ -58,9 +71,7 @@ fn admit_rest<'a>(engine: Engine, column: &Column, value: Value<'a>) -> Result<V
             _ => Ok(value),
         },
         (Kind::Date | Kind::Time | Kind::Timestamp | Kind::Instant, Value::Text(text)) if engine != Engine::Sqlite => {
-            let fraction = text.iter().position(|&byte| byte == b'.').map_or(&[][..], |point| &text[point + 1..]);
-            let digits = fraction.iter().take_while(|byte| byte.is_ascii_digit());
-            if digits.skip(limit.min(64) as usize).any(|&digit| digit != b'0') {
+            if has_longer_fraction(text, limit) {
                 return rounded();
             }
             let clock =
@@ -79,6 +90,22 @@ fn admit_rest<'a>(engine: Engine, column: &Column, value: Value<'a>) -> Result<V
                 None => Ok(value),
             }
         }
+        // These reach the server as text, and it would round them or guess.
+        (Kind::Other, Value::Text(text)) if engine == Engine::Postgres => {
+            let holds_dates = ["date", "timestamp", "tsrange", "tstzrange", "tsmultirange", "tstzmultirange"]
+                .iter()
+                .any(|name| column.sql_type.trim_start_matches('_').starts_with(name));
+            let bare_number = text.iter().all(|byte| b"0123456789.,- ".contains(byte));
+            match () {
+                () if column.sql_type == "money" && !bare_number => Ok(value),
+                () if has_longer_fraction(text, limit) => rounded(),
+                () if column.sql_type == "money" && text.contains(&b',') => {
+                    Err("write money with a decimal point and no grouping".into())
+                }
+                () if holds_dates && text.contains(&b'/') => Err("write the dates inside it like 2024-12-31".into()),
+                () => Ok(value),
+            }
+        }
         // Any type that SQLite does not know has numeric affinity, which would turn the text `007` into 7.
         (Kind::Bool | Kind::Date | Kind::Time | Kind::Timestamp | Kind::Other, Value::Text(text))
             if engine == Engine::Sqlite =>
@@ -91,6 +118,13 @@ fn admit_rest<'a>(engine: Engine, column: &Column, value: Value<'a>) -> Result<V
         }
         _ => Ok(value),
     }
+}
+
+fn has_longer_fraction(text: &[u8], limit: u64) -> bool {
+    let too_long = |fraction: &[u8]| {
+        fraction.iter().take_while(|byte| byte.is_ascii_digit()).skip(limit as usize).any(|&digit| digit != b'0')
+    };
+    text.split(|&byte| byte == b'.').skip(1).any(too_long)
 }
 
 fn scale_of(number: f64) -> u64 {

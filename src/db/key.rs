@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Db;
 use super::query::Order;
 use super::source::{KeySearch, Source};
+use super::{Db, Engine};
 use crate::error::{Error, Result, refuse};
 use crate::row::{Column, Kind, find_column};
 
@@ -103,6 +103,11 @@ pub fn choose(db: &Db, source: &mut Source, named: Option<&str>, search: KeySear
             }
         }
     }
+    if let Some(key) = unique.as_ref().filter(|_| search == KeySearch::Scan)
+        && let Some(reason) = sorts_otherwise(db, source, key)?
+    {
+        give_up(source, reason)?;
+    }
     if unique.is_none() {
         give_up(source, "it has no unique key, and no columns tell all of its rows apart")?;
         // Without a key, a query keeps the order that it gives itself.
@@ -142,22 +147,41 @@ fn mark_nulls(db: &Db, source: &mut Source, columns: &[usize]) -> Result<bool> {
     Ok(columns.iter().any(|&column| source.fetched[column].nullable))
 }
 
+/// Why a key's values would compare otherwise than they sort, if they would.
+fn sorts_otherwise(db: &Db, source: &Source, key: &Terms) -> Result<Option<&'static str>> {
+    let is_stored = source.table.as_ref().is_some_and(|table| table.rowid.is_some() || !table.indexes.is_empty());
+    let by_index = source
+        .table
+        .as_ref()
+        .and_then(|table| table.key())
+        .is_some_and(|own| own.iter().map(|&at| (at, false)).eq(key.iter().copied()));
+    for &(column, _) in key {
+        let (name, kind) = (&source.expressions[column], source.fetched[column].kind);
+        let (probe, reason) = match source.engine {
+            Engine::Mysql if matches!(kind, Kind::Text | Kind::Blob) && !by_index => (
+                format!("{} WHERE CHAR_LENGTH({name}) > @@max_sort_length / 4 LIMIT 1", source.select("1")),
+                "its key holds long values, which MySQL sorts by their start alone",
+            ),
+            // Each arm of a UNION would convert the bound to its own type.
+            Engine::Sqlite if !is_stored => (
+                format!(
+                    "{} WHERE {name} IS NOT NULL GROUP BY typeof({name}) = 'text' LIMIT 1 OFFSET 1",
+                    source.select("1")
+                ),
+                "its key mixes text with other values",
+            ),
+            _ => continue,
+        };
+        if db.number(&probe, &[])?.is_some() {
+            return Ok(Some(reason));
+        }
+    }
+    Ok(None)
+}
+
 fn is_unique(db: &Db, source: &Source, columns: &[usize]) -> Result<bool> {
     let list = columns.iter().map(|&column| source.expressions[column].as_str()).collect::<Vec<_>>().join(", ");
     let sql = format!("{} GROUP BY {list} HAVING count(*) > 1 LIMIT 1", source.select("1"));
-    // MySQL sorts by the start of a long value and compares all of it.
-    let long =
-        |column: &Column| matches!(column.kind, Kind::Text | Kind::Blob) && source.engine == super::Engine::Mysql;
-    for &column in columns.iter().filter(|&&column| long(&source.fetched[column])) {
-        let too_long = format!(
-            "{} WHERE CHAR_LENGTH({}) > @@max_sort_length / 4 LIMIT 1",
-            source.select("1"),
-            source.expressions[column]
-        );
-        if db.number(&too_long, &[])?.is_some() {
-            return Ok(false);
-        }
-    }
     match db.probe(|| db.number(&sql, &[])) {
         Ok(repeat) => Ok(repeat.is_none()),
         // A type such as json has no order.

@@ -168,6 +168,12 @@ impl Source {
         self.is_keyed().then(|| Source { key, ..self.clone() })
     }
 
+    /// Something that changes when SQLite's hidden keys may have been renumbered, as by VACUUM, if the key is one.
+    pub(crate) fn numbering(&self, db: &Db) -> Result<Option<i64>> {
+        let hidden = self.engine == Engine::Sqlite && self.key.iter().any(|part| part.column >= self.width);
+        if hidden { db.number("PRAGMA schema_version", &[]) } else { Ok(None) }
+    }
+
     /// The key's columns, each with whether it descends.
     pub(crate) fn order(&self) -> Vec<(usize, bool)> {
         self.key.iter().map(|part| (part.column, part.descending)).collect()

@@ -44,6 +44,20 @@ impl Target {
 
     /// Its parameters are the rows, end to end. A single update takes the other columns, then the key.
     pub fn statement(&self, rows: usize) -> String {
+        let statement = self.plain_statement(rows);
+        // A SQLite table can ask for a conflicting row to be skipped, or to replace another.
+        let resolves_conflicts =
+            self.engine == Engine::Sqlite && self.table.comment.to_ascii_uppercase().contains("CONFLICT");
+        if resolves_conflicts { statement.replacen(' ', " OR ABORT ", 1) } else { statement }
+    }
+
+    /// Whether the database reports one row for each row that is given.
+    pub fn counts_every_row(&self) -> bool {
+        self.mode == Mode::Insert
+            || self.mode == Mode::Upsert && self.engine != Engine::Mysql && self.others().next().is_some()
+    }
+
+    fn plain_statement(&self, rows: usize) -> String {
         let table = &self.table.quoted;
         if self.mode == Mode::Update && rows == 1 {
             let assign = |at| format!("{} = {}", self.name(at), self.parameter(at));

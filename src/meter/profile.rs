@@ -107,7 +107,7 @@ impl Frame {
     }
 
     /// The last two parts of the function's path, without generics and closures. The location tells the rest.
-    fn short_name(&self) -> String {
+    fn short_name(&self) -> Option<String> {
         let (mut depth, mut plain) = (0, String::new());
         // `<Type as Trait>::method` is known by its type.
         let name = self
@@ -120,7 +120,7 @@ impl Frame {
             depth -= i32::from(c == '>' && depth > 0);
         }
         let parts: Vec<_> = plain.split("::").filter(|part| !part.is_empty() && !part.starts_with('{')).collect();
-        if parts.is_empty() { "a closure".to_owned() } else { parts[parts.len().saturating_sub(2)..].join("::") }
+        (!parts.is_empty()).then(|| parts[parts.len().saturating_sub(2)..].join("::"))
     }
 
     fn location(&self) -> Option<String> {
@@ -163,7 +163,12 @@ fn sites(dhat: &DhatFile) -> Vec<Site> {
         let frames: Vec<_> = frames.take_while(|frame| !frame.function.contains("profiled_work")).collect();
         let Some(site) = frames.iter().rev().max_by_key(|frame| frame.owner()) else { continue };
         let in_sqlite = frames.iter().any(|frame| frame.function.starts_with("sqlite3"));
-        let total = totals.entry((site.short_name(), site.location(), in_sqlite)).or_default();
+        // An inlined closure has no name of its own, and takes that of the function around it.
+        let file = |frame: &Frame| frame.place.clone().map(|(path, _)| path);
+        let outwards =
+            frames.iter().skip_while(|frame| !std::ptr::eq(**frame, *site)).filter(|frame| file(frame) == file(site));
+        let function = outwards.filter_map(|frame| frame.short_name()).next().unwrap_or_else(|| "a closure".into());
+        let total = totals.entry((function, site.location(), in_sqlite)).or_default();
         *total = (total.0 + stack.bytes_at_peak, total.1 + stack.allocations);
     }
     let site = |((function, location, in_sqlite), (bytes_at_peak, allocations))| Site {

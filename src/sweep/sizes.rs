@@ -25,7 +25,7 @@ const LONG_TRIAL_SECONDS: f64 = 4.0;
 pub fn repeats_for(seconds: f64) -> u64 {
     match seconds {
         ..0.5 => 5,
-        ..3.0 => 3,
+        ..1.5 => 3,
         _ => 2,
     }
 }

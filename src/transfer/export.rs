@@ -21,7 +21,15 @@ use crate::strategy::{Cursor, DEFAULT_CHUNK, FetchAll, Keyset, Offset, RowCost};
 
 /// Below this, opening more connections costs more than they save.
 const PARALLEL_FROM_ROWS: u64 = 50_000;
-const DEFAULT_WORKERS_AT_MOST: usize = 4;
+
+/// Against a server, one more than the cores keeps them busy while a worker waits between two ranges.
+fn default_workers(engine: Engine) -> usize {
+    const AT_MOST: usize = 4;
+    match machine::cores() {
+        1 => 1,
+        cores => (cores + usize::from(engine != Engine::Sqlite)).min(AT_MOST),
+    }
+}
 
 /// How an export reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -242,7 +250,7 @@ impl<'a> Export<'a> {
         let paged = matches!(self.strategy, Some(Keyset | Offset | RangeShards));
         let mut state = Some(snapshot::begin(db)?);
         let (source, filter) = self.open(db, if paged { KeySearch::Scan } else { KeySearch::Catalog })?;
-        let workers = self.workers.map_or(machine::cores().min(DEFAULT_WORKERS_AT_MOST), |workers| workers as usize);
+        let workers = self.workers.map_or_else(|| default_workers(db.engine()), |workers| workers as usize);
         let pays = self.strategy.is_none()
             && self.shard.is_none()
             && workers > 1
@@ -301,7 +309,7 @@ impl<'a> Export<'a> {
             database,
             &self.selection,
             columns,
-            source.order(),
+            (source.order(), source.numbering(db)?),
             self.encoder.spreadsheet,
             self.shard,
         ));

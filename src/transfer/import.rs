@@ -10,8 +10,8 @@ use crate::error::{Error, Result};
 use crate::row::{Reader, Writer};
 use crate::strategy::{DEFAULT_CHUNK, TableWriter};
 
-/// Each COPY has a set-up cost in the server that a chunk of the usual size does not repay.
-const COPY_CHUNK: u64 = 50_000;
+/// Each COPY or LOAD DATA has a set-up cost that a chunk of the usual size does not repay.
+const BULK_CHUNK: u64 = 50_000;
 
 /// What an import did.
 #[derive(Clone, Debug)]
@@ -89,8 +89,8 @@ impl<'a> Import<'a> {
             ));
         }
         let db = Db::open(&self.url)?;
-        let by_copy = db.engine() == Engine::Postgres && self.mode == Mode::Insert;
-        let chunk = self.chunk.unwrap_or(if by_copy { COPY_CHUNK } else { DEFAULT_CHUNK });
+        let in_bulk = db.engine() != Engine::Sqlite && self.mode == Mode::Insert;
+        let chunk = self.chunk.unwrap_or(if in_bulk { BULK_CHUNK } else { DEFAULT_CHUNK });
         let mut writer = TableWriter::new(&db, &self.table, self.mode)?.chunk(chunk);
         if let Some(key) = &self.key {
             writer = writer.key(key);

@@ -18,7 +18,9 @@ pub enum Output {
 }
 
 pub fn is_stream(path: &Path) -> bool {
-    path == Path::new("-") || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+    let descriptor =
+        ["-", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name));
+    descriptor || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
 /// The file that `path` leads to, so that a link is written through and not replaced.
@@ -57,7 +59,7 @@ impl Output {
         Ok(match path.to_str() {
             // `Stdout` would search every buffer for its last line end.
             Some("-") => Output::Stream(io::stdout().as_fd().try_clone_to_owned()?.into()),
-            _ if is_stream(path) => Output::Stream(File::options().write(true).open(path).on("write", path)?),
+            _ if is_stream(path) => Output::Stream(File::options().append(true).open(path).on("write", path)?),
             _ => Output::Whole(AtomicWriteFile::open(resolved(path)?).on("write", path)?),
         })
     }

@@ -70,7 +70,7 @@ impl Resumable {
             && stored::parse_json::<Heading>(&String::from_utf8_lossy(&line), "checkpoint", FORMAT)?.task != task
         {
             refuse!(
-                "it belongs to another database, query, key or format; remove it and the .partial file to start over"
+                "it belongs to another database, query, key or format, or a VACUUM has renumbered a table without a key; remove it and the .partial file to start over"
             );
         }
         loop {

@@ -131,3 +131,11 @@ fn an_open_quote_in_a_huge_file_is_refused_at_the_limit() {
         .unwrap();
     says(site.run("import in.csv --db DB --table t", 2), &["line 2", "256 MiB"]);
 }
+
+#[test]
+fn a_line_inside_a_value_is_never_the_header() {
+    let site = Site::sqlite();
+    site.sql("CREATE TABLE t (title TEXT, body TEXT)");
+    site.import("body\nfirst\n\"see\ntitle,body\nx,y\"\n", "t", Mode::Insert, 9).unwrap();
+    assert_eq!(site.rows("SELECT body FROM t"), ["first", "see\ntitle,body\nx,y"]);
+}

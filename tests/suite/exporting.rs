@@ -185,3 +185,23 @@ fn a_slow_reader_gets_every_row(site: &Site) {
     site.sql("SET GLOBAL net_write_timeout = DEFAULT");
     assert_eq!(exported.unwrap().rows, 150_000);
 }
+
+#[test]
+fn a_resume_does_not_trust_rowids_across_a_vacuum() {
+    let site = Site::sqlite();
+    site.sql(
+        "CREATE TABLE t (a TEXT); INSERT INTO t VALUES (1), (2), (3), (4), (5), (6); DELETE FROM t WHERE rowid < 3",
+    );
+    site.run("export --db DB --table t --out out.csv --resume --chunk 2 --max-rows 3", 3);
+    site.sql("VACUUM");
+    says(site.run("export --db DB --table t --out out.csv --resume", 2), &["VACUUM"]);
+}
+
+#[test]
+fn standard_output_by_its_path_is_appended_to() {
+    let site = Site::sqlite();
+    site.seed("people", 1);
+    let log = std::fs::File::options().append(true).open(site.write("log", "keep\n")).unwrap();
+    printed(site.command("export --db DB --table people --out /dev/stdout").stdout(log).output().unwrap(), 0);
+    assert!(site.read("log").starts_with("keep\nid,"));
+}

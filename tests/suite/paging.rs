@@ -11,7 +11,8 @@ on!(every database:
 );
 on!([mysql]: keys_that_sort_one_way_and_compare_another);
 on!([postgres]: a_walk_that_does_not_advance_is_an_error);
-on!([sqlite]: a_primary_key_with_nulls_loses_no_row);
+on!([mysql]: a_long_text_key_is_refused_and_not_half_read);
+on!([sqlite]: a_union_of_text_and_numbers_is_refused_and_not_half_read, a_primary_key_with_nulls_loses_no_row);
 
 fn an_order_with_ties_is_paged_by_offset(site: &Site) {
     site.seed("people", 2000);
@@ -167,6 +168,19 @@ fn a_walk_that_does_not_advance_is_an_error(site: &Site) {
     // The query makes the server round what it sends, so the key that comes back is below the one in the table.
     let rounding = Selection::query("SELECT k FROM t WHERE set_config('extra_float_digits', '-12', false) <> ''");
     says(text(site.export(rounding).strategy(Keyset).chunk(1)).unwrap_err(), &["does not advance"]);
+}
+
+fn a_long_text_key_is_refused_and_not_half_read(site: &Site) {
+    site.sql("CREATE TABLE t (id INT PRIMARY KEY, s TEXT); INSERT INTO t VALUES (1, CONCAT(REPEAT('x', 1100), 2)), (2, CONCAT(REPEAT('x', 1100), 1))");
+    refused(text(site.export(Selection::table("t").key("s")).strategy(Keyset).chunk(1)), &["long values"]);
+    assert_eq!(text(site.export(Selection::table("t").key("s"))).unwrap().lines().count(), 3);
+}
+
+fn a_union_of_text_and_numbers_is_refused_and_not_half_read(site: &Site) {
+    site.sql("CREATE TABLE a (id INTEGER PRIMARY KEY); CREATE TABLE b (id TEXT PRIMARY KEY); INSERT INTO a VALUES (5), (100); INSERT INTO b VALUES ('10'), ('9')");
+    let union = Selection::query("SELECT id FROM a UNION ALL SELECT id FROM b");
+    refused(text(site.export(union.clone()).strategy(Keyset).chunk(1)), &["mixes text"]);
+    assert_eq!(text(site.export(union)).unwrap().lines().count(), 5);
 }
 
 fn a_primary_key_with_nulls_loses_no_row(site: &Site) {

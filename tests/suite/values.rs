@@ -119,8 +119,8 @@ fn floats_are_spelled_as_copy_spells_them(site: &Site) {
 fn mysql_values_are_exact(site: &Site) {
     site.sql(
         "CREATE TABLE t (id INT PRIMARY KEY, f FLOAT, at TIMESTAMP NULL, b BLOB, j JSON, s VARCHAR(5) COLLATE utf8mb4_bin, flag TINYINT(1),
-                         bits BIT(64), d DECIMAL(40,30), span TIME(2), y YEAR, e ENUM('a', '2'));
-         INSERT INTO t VALUES (0, 1.2345678, '2030-10-27 00:30', x'000a222cff', '[1]', 'é😀', 5, 49, 2.5, '-838:59:58.5', 2024, '2'),
+                         bits BIT(64), d DECIMAL(40,30), span TIME(2), y YEAR, e ENUM('a', '2') INVISIBLE);
+         INSERT INTO t (id, f, at, b, j, s, flag, bits, d, span, y, e) VALUES (0, 1.2345678, '2030-10-27 00:30', x'000a222cff', '[1]', 'é😀', 5, 49, 2.5, '-838:59:58.5', 2024, '2'),
                               (1, 16777215, '2030-10-27 01:30', '', NULL, NULL, 0, 18446744073709551615, NULL, '01:00', NULL, 'a')",
     );
     round_trips(
@@ -148,6 +148,9 @@ fn a_values_type_comes_from_the_value(site: &Site) {
     site.import(mixed, "t", Mode::Insert, 9).unwrap();
     round_trips(site, mixed);
     assert_eq!(site.rows("SELECT typeof(loose) FROM t"), ["integer", "text", "blob", "real"]);
+    site.sql("CREATE TABLE u (k UUID)");
+    site.import("k\n\\x00ff\nab-cd\n", "u", Mode::Insert, 9).unwrap();
+    assert_eq!(site.rows("SELECT typeof(k) FROM u"), ["blob", "text"]);
 }
 
 fn one_huge_value_is_exported(site: &Site) {

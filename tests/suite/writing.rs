@@ -8,8 +8,8 @@ on!(every database:
     the_last_of_equal_keys_wins, keys_that_only_the_server_finds_equal, wide_batches_are_split, an_update_creates_no_row, an_upsert_needs_a_unique_index,
     an_upsert_never_changes_a_row_with_another_key, a_failure_names_its_line_and_changes_nothing, writers_in_opposite_orders_both_finish, generated_columns_are_left_alone,
 );
-on!(servers: nothing_is_rounded_or_cut);
-on!([sqlite]: sqlite_is_not_left_to_convert, a_rollback_by_the_schema_ends_the_import);
+on!(servers: a_servers_own_types_are_not_bent, nothing_is_rounded_or_cut);
+on!([sqlite]: sqlite_is_not_left_to_convert, the_schema_neither_skips_nor_replaces_rows);
 on!([postgres]: sequences_move_past_imported_ids);
 on!([mysql]: statements_stay_within_the_packet_limit, a_table_without_transactions_is_refused);
 
@@ -141,11 +141,33 @@ fn sqlite_is_not_left_to_convert(site: &Site) {
     }
 }
 
-fn a_rollback_by_the_schema_ends_the_import(site: &Site) {
-    for clause in ["ROLLBACK", "IGNORE"] {
-        site.sql(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (id INT UNIQUE ON CONFLICT {clause})"));
-        refused(site.import("id\n1\n2\n3\n3\n", "t", Mode::Insert, 9), &[]);
-        assert_eq!(site.rows("SELECT count(*) FROM t"), ["0"]);
+fn the_schema_neither_skips_nor_replaces_rows(site: &Site) {
+    for clause in ["ROLLBACK", "IGNORE", "REPLACE", "FAIL"] {
+        site.sql(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t (id INTEGER PRIMARY KEY, v UNIQUE ON CONFLICT {clause}); INSERT INTO t VALUES (1, 'a')"));
+        for mode in [Mode::Insert, Mode::Upsert] {
+            refused(site.import("id,v\n2,b\n3,c\n4,a\n", "t", mode, 9), &["line 4"]);
+        }
+        assert_eq!(site.table("t"), "id,v\n1,a\n");
+    }
+    site.sql("CREATE TRIGGER veto BEFORE INSERT ON t WHEN NEW.id = 4 BEGIN SELECT RAISE(ROLLBACK, 'vetoed');END");
+    refused(site.import("id,v\n2,b\n3,c\n4,d\n", "t", Mode::Insert, 9), &["vetoed"]);
+    assert_eq!(site.table("t"), "id,v\n1,a\n");
+}
+
+fn a_servers_own_types_are_not_bent(site: &Site) {
+    let postgres = [
+        ("money", "\"1,50\""),
+        ("money", "1.239"),
+        ("numeric(5,2)[]", "{1.239}"),
+        ("interval(0)", "00:00:01.6"),
+        ("date[]", "{03/04/2024}"),
+    ];
+    for (sql_type, value) in
+        site.by_engine(&[][..], &postgres, &[("ENUM('small', 'large')", "2"), ("SET('a', 'b')", "3"), ("YEAR", "24")])
+    {
+        site.sql(&format!("CREATE TABLE t (id INT, v {sql_type})"));
+        refused(site.import(format!("id,v\n1,{value}\n"), "t", Mode::Insert, 9), &["line 2, column `v`"]);
+        site.sql("DROP TABLE t");
     }
 }
 

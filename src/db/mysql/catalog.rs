@@ -3,7 +3,7 @@
 use crate::db::table::{Table, is_true};
 use crate::db::{Db, Engine};
 use crate::error::Result;
-use crate::row::Value;
+use crate::row::{Column, Value};
 
 pub const TABLE_NAMES: &str = "SELECT table_name FROM information_schema.tables
     WHERE table_schema = DATABASE() AND table_type <> 'VIEW' AND table_name <> 'rowgauge_scratch' ORDER BY 1";
@@ -24,21 +24,25 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
         return Ok(None);
     };
     let quoted = schema.into_iter().chain([name]).map(|name| Engine::Mysql.quote(name)).collect::<Vec<_>>().join(".");
+    let details = format!(
+        "SELECT column_name, is_nullable = 'YES', COALESCE(generation_expression, '') <> '', column_type
+         FROM information_schema.columns WHERE {THIS_TABLE} ORDER BY ordinal_position"
+    );
+    let details = db.strings(&details, &named)?;
+    // `*` would leave out invisible columns.
+    let all = Engine::Mysql.quote_all(details.iter().map(|detail| &detail[0]));
     let mut table = Table {
         name: name.to_owned(),
-        columns: db.describe(&format!("SELECT * FROM {quoted}"))?,
+        columns: db.describe(&format!("SELECT {all} FROM {quoted}"))?,
         quoted,
         not_transactional: (transactions == "NO").then(|| format!("its engine, {engine}, has no transactions")),
         comment: comment.clone(),
         ..Table::default()
     };
-    let details = format!(
-        "SELECT column_name, is_nullable = 'YES', COALESCE(generation_expression, '') <> ''
-         FROM information_schema.columns WHERE {THIS_TABLE}"
-    );
-    for detail in db.strings(&details, &named)? {
-        if let Some(column) = table.columns.iter_mut().find(|column| column.name == detail[0]) {
-            (column.nullable, column.generated) = (is_true(&detail[1]), is_true(&detail[2]));
+    for (column, detail) in table.columns.iter_mut().zip(details) {
+        (column.nullable, column.generated) = (is_true(&detail[1]), is_true(&detail[2]));
+        if has_labels(column) {
+            column.sql_type.clone_from(&detail[3]);
         }
     }
     let indexes = format!(
@@ -48,6 +52,11 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
     );
     table.add_indexes(&db.strings(&indexes, &named)?);
     Ok(Some(table))
+}
+
+/// Whether it is an ENUM or a SET. In a table, its type then lists the labels.
+pub fn has_labels(column: &Column) -> bool {
+    column.sql_type.starts_with("enum") || column.sql_type.starts_with("set")
 }
 
 pub fn estimated_rows(db: &Db, table: &Table) -> Result<Option<i64>> {

@@ -240,15 +240,20 @@ impl Driver for Postgres {
 fn column(described: &tokio_postgres::Column) -> Column {
     let modifier = u32::try_from(described.type_modifier()).ok();
     let of = described.type_();
+    // Of a numeric, the low 11 bits are the scale, which may be negative.
+    let scale =
+        modifier.map(|modifier| modifier.saturating_sub(4) & 0x7ff).map(|scale| if scale < 0x400 { scale } else { 0 });
     let (kind, limit) = match *of {
         Type::INT2 | Type::INT4 | Type::INT8 => (Kind::Integer, None),
         Type::FLOAT4 => (Kind::Float32, None),
         Type::FLOAT8 => (Kind::Float, None),
-        // The low 11 bits are the scale, which may be negative.
-        Type::NUMERIC => (
-            Kind::Decimal,
-            modifier.map(|modifier| (modifier - 4) & 0x7ff).map(|scale| if scale < 0x400 { scale } else { 0 }),
-        ),
+        Type::NUMERIC => (Kind::Decimal, scale),
+        Type::NUMERIC_ARRAY => (Kind::Other, scale),
+        Type::MONEY => (Kind::Other, Some(2)),
+        Type::TIMETZ | Type::INTERVAL | Type::TIME_ARRAY | Type::TIMESTAMP_ARRAY | Type::TIMESTAMPTZ_ARRAY => {
+            (Kind::Other, Some(modifier.map_or(6, |modifier| (modifier & 0xffff).min(6))))
+        }
+        Type::NAME => (Kind::Text, Some(63)),
         Type::BOOL => (Kind::Bool, None),
         Type::TEXT | Type::VARCHAR | Type::BPCHAR => (Kind::Text, modifier.map(|modifier| modifier - 4)),
         Type::BYTEA => (Kind::Blob, None),
