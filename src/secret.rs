@@ -23,6 +23,20 @@ pub fn redact(text: &str) -> String {
 
 /// Masks what stands where a password does: `://user:…@`, `password=…`, `--password …`, `MYSQL_PWD=…`, `mysql -p…`.
 pub fn redact_by_place(text: &str) -> String {
+    mask(text, &mut |_| {})
+}
+
+/// Remembers the passwords in a user's command and in the environment, since the command may print them.
+pub fn remember_for(command: &str) {
+    mask(command, &mut |password| remember(password.trim_matches(['\'', '"'])));
+    let named =
+        |name: &str| ["PASSWORD", "PASSWD", "_PWD", "SECRET", "TOKEN"].iter().any(|ending| name.ends_with(ending));
+    std::env::vars_os()
+        .filter(|(name, _)| named(&name.to_string_lossy()))
+        .for_each(|(_, value)| remember(&value.to_string_lossy()));
+}
+
+fn mask(text: &str, found: &mut dyn FnMut(&str)) -> String {
     let mut redacted = String::new();
     let (mut after_option, mut mysql_client) = (false, false);
     let mut open_quote = None;
@@ -42,25 +56,32 @@ pub fn redact_by_place(text: &str) -> String {
             start => start,
         };
         let (shown, hidden) = word.split_at(start.unwrap_or(word.len()));
-        redacted.push_str(&without_url_password(shown));
+        redacted.push_str(&without_url_password(shown, found));
         if let Some(first) = hidden.chars().next() {
+            found(hidden);
             redacted.push_str(MASK);
             open_quote = Some(first).filter(|&c| matches!(c, '\'' | '"') && !hidden[1..].contains(c));
         }
         if open_quote.is_none() {
             redacted.push_str(&piece[word.len()..]);
         }
-        after_option = lower == "--password";
+        after_option = is_password_option(word);
         mysql_client |= lower.contains("mysql") || lower.contains("mariadb");
     }
     redacted
 }
 
-fn without_url_password(word: &str) -> String {
+/// Whether the word after this one is a password.
+pub fn is_password_option(word: &str) -> bool {
+    word.starts_with('-')
+        && ["password", "passwd", "-pass"].iter().any(|ending| word.to_ascii_lowercase().ends_with(ending))
+}
+
+fn without_url_password(word: &str, found: &mut dyn FnMut(&str)) -> String {
     // The colon after a scheme is followed by a slash, even in a URL that is mistyped.
     let colon = word.match_indices(':').map(|(at, _)| at).find(|&at| !word[at + 1..].starts_with('/'));
     let span = colon.zip(word.rfind('@')).filter(|(colon, at)| colon < at);
-    match span {
+    match span.inspect(|&(colon, at)| found(&word[colon + 1..at])) {
         Some((colon, at)) => format!("{}:{MASK}{}", &word[..colon], &word[at..]),
         None => word.to_owned(),
     }

@@ -176,7 +176,11 @@ impl Recorded {
                 ));
             }
             for (&metric, &before) in &was.metrics {
-                let given = tolerances.iter().rfind(|tolerance| tolerance.0 == metric).map(|tolerance| tolerance.1);
+                let given = tolerances
+                    .iter()
+                    .filter(|tolerance| tolerance.0 == metric)
+                    .map(|tolerance| tolerance.1)
+                    .reduce(f64::max);
                 let allowed = match given {
                     Some(share) => before * share,
                     None => {

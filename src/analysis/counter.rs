@@ -7,7 +7,8 @@ use crate::results::{Growth, Metric, StrategyResult};
 pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> Option<Curve> {
     let mut samples = series::telling(strategy, measured);
     // While the table fits SQLite's cache, reading it again reads no bytes.
-    if metric == Metric::DbWork && strategy.work_unit.as_deref() == Some(crate::db::cost::BYTES_READ) {
+    let in_bytes = metric == Metric::DbWork && strategy.work_unit.as_deref() == Some(crate::db::cost::BYTES_READ);
+    if in_bytes {
         samples.retain(|sample| !sample.fits_cache);
     }
     // Allocations for a filling cache end when it is full.
@@ -19,12 +20,14 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
     let grain = if metric == Metric::Allocations { 8.0 } else { 0.5 };
     let noise = [grain + 0.02 * last.value; 2];
     if last.value - before.value <= grain + 0.005 * last.value {
-        return Some(Curve::flat(last.value, noise));
+        // A command that maps the file into memory reads no bytes, however much work it does.
+        return (!in_bytes).then(|| Curve::flat(last.value, noise));
     }
     let recent = slope(before, last);
     let linear = |per_row: f64, high: f64| {
         let rounding = (2.0 / (last.value - before.value)).min(0.5);
         Curve {
+            creep: 0.0,
             growth: Growth::Linear,
             start: last.value,
             per_row,
@@ -52,6 +55,7 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
         (Some(1.3..2.4), None) | (Some(1.0..2.4), Some(true)) | (Some(1.8..2.4), _) => {
             let per_row = recent - bend * (before.rows + last.rows);
             Some(Curve {
+                creep: 0.0,
                 growth: Growth::Quadratic,
                 start: last.value,
                 per_row,

@@ -45,6 +45,7 @@ pub fn curve(
     let hoards = known.get(&Metric::Rss).is_some_and(|&rss| matches!(rss, Growth::Linear | Growth::Quadratic));
     let high = doubt * if hoards { 2.5 } else { 1.0 };
     Some(Curve {
+        creep: 0.0,
         growth,
         start,
         per_row,

@@ -33,12 +33,27 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
             let filling = if last.fits_cache && metric != Metric::ServerMemory { cache } else { 0.0 };
             let creeping =
                 if metric == Metric::Rss && last.value - before.value > noise { heap(strategy) / 2.0 } else { 0.0 };
-            Some(Curve::flat(last.value, [band, band + filling.max(creeping)]))
+            let rises = samples
+                .last_chunk::<3>()
+                .filter(|_| heap(strategy) == 0.0)
+                .map(|[first, ..]| slope(first, before).min(slope(before, last)));
+            Some(Curve {
+                creep: rises.unwrap_or(0.0).max(0.0),
+                ..Curve::flat(last.value, [band, band + filling.max(creeping)])
+            })
         }
         (Growth::Quadratic, Some(three)) => {
             let per_row_squared = curvature(three);
             let per_row = slope(before, last) - per_row_squared * (before.rows + last.rows);
-            Some(Curve { growth, start: last.value, per_row, per_row_squared, gain: [0.6, 1.5], noise: [noise; 2] })
+            Some(Curve {
+                creep: 0.0,
+                growth,
+                start: last.value,
+                per_row,
+                per_row_squared,
+                gain: [0.6, 1.5],
+                noise: [noise; 2],
+            })
         }
         (_, three) => {
             let steady = three.map(|[first, ..]| first).filter(|first| !first.fits_cache);
@@ -54,6 +69,7 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
                 [1.0 - doubt - filling, 1.0 + doubt]
             };
             Some(Curve {
+                creep: 0.0,
                 growth,
                 start: last.value,
                 per_row,
@@ -78,7 +94,13 @@ fn classify(strategy: &StrategyResult, metric: Metric, samples: &[Sample]) -> Op
     match (metric, own) {
         // The heap is exact, so it sees a leak that is still within the noise of RSS, and vouches for a short stretch.
         (Metric::Rss, Some(Growth::Flat)) if heap_known => other(Metric::Heap).filter(|&heap| heap == Growth::Flat),
-        (Metric::Rss, Some(Growth::Flat)) => own.filter(|_| last.rows - before.rows >= ROWS_TO_SEE_IN_RSS),
+        (Metric::Rss, Some(Growth::Flat)) => {
+            let noise = noise(strategy, metric, last.value);
+            let creeps = rise_in_two_steps > noise
+                && last.value - before.value > noise / 2.0
+                && last.value - before.value > rise_in_two_steps / 4.0;
+            own.filter(|_| last.rows - before.rows >= ROWS_TO_SEE_IN_RSS && !creeps)
+        }
         // A flat heap whose buffers are touched little by little makes RSS creep, but never by more than that heap.
         (Metric::Rss, _)
             if other(Metric::Heap) == Some(Growth::Flat)

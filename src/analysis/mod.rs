@@ -12,6 +12,7 @@ mod tests;
 mod verdict;
 
 use self::model::Models;
+use crate::metric::Nature;
 use crate::results::{Estimate, Forecast, Growth, Metric, Results, StrategyResult};
 
 /// Fills in everything that follows from the measured points.
@@ -33,6 +34,16 @@ pub fn conclude(results: &mut Results) {
                 Metric::RowsPerSecond,
                 Estimate { value: handled / time.value, low: handled / time.high, high: handled / time.low },
             );
+        }
+        // A real run that is far above the range disproves the class. Time is too noisy to disprove anything.
+        for (metric, fact) in
+            strategy.confirmed.iter().filter(|point| point.rows == rows).flat_map(|point| &point.metrics)
+        {
+            if matches!(metric.nature(), Nature::Memory | Nature::Counter)
+                && metrics.get(metric).is_some_and(|estimate| *fact > 1.25 * estimate.high)
+            {
+                strategy.growth.insert(*metric, Growth::Unclear);
+            }
         }
         strategy.forecast = (!metrics.is_empty()).then_some(Forecast { rows, metrics });
         strategy.outgrows_budget_at =
@@ -56,8 +67,8 @@ pub fn is_settled(strategy: &StrategyResult) -> bool {
     })
 }
 
-pub fn has_flat_memory(strategy: &StrategyResult) -> bool {
-    Models::fit(strategy).get(Metric::Rss).is_some_and(|model| model.growth == Growth::Flat)
+pub fn has_flat_heap(strategy: &StrategyResult) -> bool {
+    Models::fit(strategy).get(Metric::Heap).is_some_and(|model| model.growth == Growth::Flat)
 }
 
 /// A split job is held against the same strategy on one worker, or else against the plain way to do the job.

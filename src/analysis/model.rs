@@ -19,11 +19,13 @@ pub struct Curve {
     pub gain: [f64; 2],
     /// And this is taken off the one and added to the other.
     pub noise: [f64; 2],
+    /// A rise per row that is too small to tell from noise, and so goes into the high end alone.
+    pub creep: f64,
 }
 
 impl Curve {
     pub fn flat(start: f64, noise: [f64; 2]) -> Curve {
-        Curve { growth: Growth::Flat, start, per_row: 0.0, per_row_squared: 0.0, gain: [1.0; 2], noise }
+        Curve { growth: Growth::Flat, start, per_row: 0.0, per_row_squared: 0.0, gain: [1.0; 2], noise, creep: 0.0 }
     }
 }
 
@@ -51,7 +53,7 @@ impl Model {
         Estimate {
             value: start + added,
             low: (start + added * curve.gain[0] - noise[0]).max(0.0),
-            high: start + added * curve.gain[1] + noise[1],
+            high: start + added * curve.gain[1] + noise[1] + curve.creep * (rows - last.rows).max(0.0),
         }
     }
 

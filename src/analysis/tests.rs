@@ -136,3 +136,18 @@ fn what_is_wrong_or_of_another_kind_is_never_picked() {
     let table = StrategyResult { destination: Destination::Table, ..rival("table", 10.0, 0.0, 0.1) };
     assert_eq!(verdict(vec![wrong, skips, table, rival("slow", 10.0, 0.0, 5.0)], None).0.unwrap(), "slow");
 }
+
+#[test]
+fn a_commands_small_leak_is_never_forecast_as_nothing() {
+    let leaking = |bytes: f64| judged(strategy("", &DOUBLING[2..5], &[(Rss, &|rows| 18.0 * MIB + bytes * rows)]));
+    assert_eq!(leaking(12.0).growth[&Rss], Unclear);
+    assert!(leaking(4.0).estimate(Rss).unwrap().high > 18.0 * MIB + 3.9e7);
+}
+
+#[test]
+fn a_real_run_can_disprove_a_class() {
+    let mut cliff = rival("cliff", 17.0, 0.0, 1.0);
+    cliff.confirmed = Some(Point { rows: 10_000_000, metrics: [(Rss, 150.0 * MIB)].into(), ..Point::default() });
+    let results = concluded(vec![cliff], None);
+    assert_eq!((results.strategies[0].growth[&Rss], results.verdict.pick), (Unclear, None));
+}

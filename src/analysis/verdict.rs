@@ -1,6 +1,6 @@
 //! Names the strategy to use, and says what becomes of the others.
 
-use crate::results::{Growth, Metric, Outcome, Results, StrategyResult, Verdict};
+use crate::results::{Estimate, Growth, Metric, Outcome, Results, StrategyResult, Verdict};
 use crate::units;
 
 /// Two times that differ by less than this, or than their own spreads, are a tie.
@@ -16,8 +16,13 @@ fn growth(strategy: &StrategyResult, metric: Metric) -> Option<Growth> {
     strategy.growth.get(&metric).copied()
 }
 
+/// A metric at the forecast size: the fact, if it was really run there.
 fn forecast(strategy: &StrategyResult, metric: Metric) -> Option<f64> {
-    strategy.estimate(metric).map(|estimate| estimate.value)
+    let fact = strategy
+        .confirmed
+        .as_ref()
+        .filter(|point| strategy.forecast.as_ref().is_some_and(|forecast| forecast.rows == point.rows));
+    fact.and_then(|point| point.get(metric)).or(strategy.estimate(metric).map(|estimate| estimate.value))
 }
 
 /// Two significant digits, since these follow "about".
@@ -79,8 +84,7 @@ impl Judge<'_> {
     /// The time at the forecast size. One that could not be forecast ranks last.
     fn time(&self, strategy: &StrategyResult) -> f64 {
         let measured = || strategy.last_timed().and_then(|point| Some(point.get(Metric::Time)? / point.rows as f64));
-        let confirmed = strategy.confirmed.as_ref().and_then(|point| point.get(Metric::Time));
-        confirmed.or(forecast(strategy, Metric::Time)).or_else(|| Some(1e30 * measured()?)).unwrap_or(f64::MAX)
+        forecast(strategy, Metric::Time).or_else(|| Some(1e30 * measured()?)).unwrap_or(f64::MAX)
     }
 
     fn ties(&self, a: &StrategyResult, b: &StrategyResult) -> bool {
@@ -165,8 +169,12 @@ impl Judge<'_> {
             .filter_map(|strategy| Some((strategy, strategy.estimate(Metric::Rss)?.high)))
             .min_by(|a, b| a.1.total_cmp(&b.1));
         let fastest = right.iter().min_by(|a, b| self.time(a).total_cmp(&self.time(b)));
-        let unclear = right.iter().any(|strategy| strategy.estimate(Metric::Rss).is_none());
+        let unclear =
+            right.iter().any(|strategy| growth(strategy, Metric::Rss).is_none_or(|rss| rss == Growth::Unclear));
         match (fastest, least, self.budget) {
+            (None, ..) if rivals.len() < self.results.strategies.len() => {
+                "No strategy that writes a file finished with the right result.".to_owned()
+            }
             (None, ..) => "No strategy finished with the right result.".to_owned(),
             (Some(fastest), ..) if unclear => format!(
                 "No strategy is picked, since these sizes do not show whose memory holds up (try larger --rows, or `rowgauge init` to grow a look-alike table); {} was the fastest.",
@@ -205,7 +213,9 @@ impl Judge<'_> {
         }
         let faster = pick.is_some_and(|pick| pick.destination == strategy.destination && !self.ties(pick, strategy));
         let lead = if faster { format!("{name} is faster but") } else { name.clone() };
-        let rss = strategy.estimate(Metric::Rss);
+        let rss = strategy
+            .estimate(Metric::Rss)
+            .map(|rss| Estimate { value: forecast(strategy, Metric::Rss).unwrap_or(rss.value), ..rss });
         let time = forecast(strategy, Metric::Time).map(|time| units::seconds(rough_in_unit(Metric::Time, time)));
         let slower = pick
             .filter(|pick| pick.destination == strategy.destination)

@@ -13,7 +13,7 @@ use crate::harness::check::prepare;
 use crate::harness::options::{ForecastOptions, GateOptions, Options, What};
 use crate::harness::session::{DEFAULT_REPORT, Session};
 use crate::job::Job;
-use crate::report::Format;
+use crate::report::{self, Format};
 
 /// Gate CI: fail when memory or database work grows in a way that it should not.
 #[derive(Args)]
@@ -48,8 +48,10 @@ impl Check {
         if let Some(name) = self.only.iter().find(|name| !names.contains(&name.as_str())) {
             return Err(unknown("check", name, names));
         }
-        // A command line that says what to check is a check of its own.
-        let says_what = !self.gate.is_empty() || self.forecast.budget.is_some();
+        // A command line that says what to run and what to check is a check of its own.
+        let asked = &self.what.strategies;
+        let says_what =
+            (!self.gate.is_empty() || self.forecast.budget.is_some()) && asked.strategy.len() + asked.command.len() > 0;
         names.retain(|name| if self.only.is_empty() { !says_what } else { self.only.iter().any(|only| only == name) });
         match names.len() {
             0 => return run_one(&config, words, None),
@@ -75,10 +77,22 @@ impl Check {
 }
 
 fn run_one(config: &Config, words: &[String], name: Option<&str>) -> Result<u8> {
+    measure(config, words, name).or_else(|error| {
+        append_summary(&format!(
+            "**The check {} could not run. The job's log says why.**\n",
+            name.unwrap_or_default()
+        ))?;
+        Err(error)
+    })
+}
+
+fn measure(config: &Config, words: &[String], name: Option<&str>) -> Result<u8> {
     let (Command::Check(check), words) = config.apply(words, name)? else { unreachable!("the same words were parsed") };
     let (job, mut options) =
         (check.job.unwrap_or_default(), Options { what: check.what, forecast: check.forecast, gate: check.gate });
-    options.what.trials.report.get_or_insert(DEFAULT_REPORT.into()).extend(name);
+    let folder = options.what.trials.report.get_or_insert(DEFAULT_REPORT.into());
+    folder.extend(name);
+    report::remove_gate_files(folder);
     let baseline = prepare(job, &mut options, false)?;
     let saving = options.gate.save_baseline.clone();
     let results = Session::open(job, options, &[], &words, true)?.check(baseline)?;
@@ -90,15 +104,15 @@ fn run_one(config: &Config, words: &[String], name: Option<&str>) -> Result<u8> 
             "No baseline was saved.".to_owned()
         });
     }
-    if let Some(summary) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) {
-        append_summary(Path::new(&summary), &results.render(Format::Markdown, None)?)?;
-    }
+    append_summary(&results.render(Format::Markdown, None)?)?;
     Ok(results.status())
 }
 
 /// GitHub drops a summary of more than 1 MiB whole, so one that would pass that is cut.
-fn append_summary(path: &Path, markdown: &str) -> Result<()> {
+fn append_summary(markdown: &str) -> Result<()> {
     const LIMIT: u64 = 1_000_000;
+    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else { return Ok(()) };
+    let path = Path::new(&path);
     let mut file = File::options().append(true).create(true).open(path).on("write", path)?;
     let room = LIMIT.saturating_sub(file.metadata()?.len()) as usize;
     writeln!(file, "{}", &markdown[..markdown.floor_char_boundary(room)]).on("write", path)

@@ -15,9 +15,16 @@ use crate::stored;
 
 pub const FILE: &str = "rowgauge.toml";
 const FORMAT: i64 = 1;
-/// Naming one of these on the command line replaces them all: half of one source and half of another is none.
-const GROUPS: [&[&str]; 3] =
-    [&["dataset", "setup", "table", "query", "key"], &["strategy", "command"], &["baseline", "save-baseline"]];
+/// Naming one of a pair replaces the other.
+const ALTERNATIVES: [[&str; 2]; 3] = [["dataset", "setup"], ["table", "query"], ["baseline", "save-baseline"]];
+/// These add up, since replacing one would drop a check in silence.
+const CUMULATIVE: [&str; 3] = ["expect", "time-ratio", "tolerance"];
+
+/// Whether giving the option `newer` replaces an earlier `older`.
+fn replaces(newer: &str, older: &str) -> bool {
+    newer == older && !CUMULATIVE.contains(&older)
+        || ALTERNATIVES.iter().any(|pair| pair.contains(&newer) && pair.contains(&older))
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "Configuration")]
@@ -90,14 +97,12 @@ impl Config {
                 given.value_source(argument.get_id().as_str()) == Some(ValueSource::CommandLine)
             })
         };
-        let same_group =
-            |a: &str, b: &str| a == b || GROUPS.iter().any(|group| group.contains(&a) && group.contains(&b));
         let normal = |settings: &Settings| -> Vec<_> {
             settings.iter().map(|(key, value)| (key.to_lowercase().replace('_', "-"), value.clone())).collect()
         };
         let own = check.and_then(|check| self.checks.get(check)).map(normal).unwrap_or_default();
         let shared =
-            normal(&self.shared).into_iter().filter(|(key, _)| !own.iter().any(|(other, _)| same_group(key, other)));
+            normal(&self.shared).into_iter().filter(|(key, _)| !own.iter().any(|(other, _)| replaces(other, key)));
 
         let mut all = words.to_vec();
         for (key, value) in shared.chain(own.clone()) {
@@ -121,8 +126,16 @@ impl Config {
                 Ok(added)
             });
             let added = added.map_err(|error| error.at(self.path.display()))?;
-            let overridden = is_given(&key)
-                || GROUPS.iter().flat_map(|group| group.iter()).any(|other| same_group(&key, other) && is_given(other));
+            let overridden = match key.as_str() {
+                // A command line that names strategies, or one's own data, means those alone.
+                "strategy" | "command" => is_given("strategy") || is_given("command"),
+                "dataset" | "setup" if is_given("db") && (is_given("table") || is_given("query")) => true,
+                key => ALTERNATIVES
+                    .as_flattened()
+                    .iter()
+                    .chain([&key])
+                    .any(|other| replaces(other, key) && is_given(other)),
+            };
             if !overridden
                 && find(name, &key).is_some()
                 && !(name == "profile" && ["job", "rows", "strategy", "command"].contains(&key.as_str()))

@@ -49,6 +49,8 @@ impl Engine {
         let sql_type = column.sql_type.as_str();
         match (self, column.kind) {
             (Engine::Mysql, Kind::Decimal) => cast(&format!("DECIMAL(65,{})", column.limit.unwrap_or(30))),
+            // In a UNION with NULLs, MySQL would pass a float through text that is too short for it.
+            (Engine::Mysql, Kind::Float | Kind::Float32) => cast("DOUBLE"),
             (Engine::Mysql, Kind::Blob) => cast("BINARY"),
             (Engine::Mysql, Kind::Integer) if sql_type == "bit" || sql_type == "bigint unsigned" => {
                 cast("DECIMAL(20,0)")

@@ -56,17 +56,16 @@ impl Session {
     /// Refuses a check that names no strategy of this run, and returns the sizes that are fixed.
     pub(super) fn gated_sizes(&mut self, baseline: Option<&Baseline>) -> Result<Vec<u64>> {
         let asked = &self.options.gate;
-        let ratios = asked.time_ratio.iter().flat_map(|ratio| [&ratio.strategy, &ratio.reference]);
-        for name in asked.expect.iter().filter_map(|expectation| expectation.strategy.as_ref()).chain(ratios) {
-            if !self.sweep.entries.iter().any(|entry| applies(name, entry)) {
-                return Err(unknown(
-                    "strategy in this check",
-                    name,
-                    self.sweep.entries.iter().map(|entry| &entry.name),
-                ));
-            }
+        let entries = &self.sweep.entries;
+        let expected = asked.expect.iter().filter_map(|expectation| expectation.strategy.as_ref());
+        let timed = asked.time_ratio.iter().flat_map(|ratio| [&ratio.strategy, &ratio.reference]);
+        let strays = expected.filter(|name| !entries.iter().any(|entry| applies(name, entry)));
+        if let Some(name) = strays.chain(timed.filter(|name| !entries.iter().any(|entry| entry.name == **name))).next()
+        {
+            return Err(unknown("strategy in this check", name, entries.iter().map(|entry| &entry.name)));
         }
-        baseline.map_or(Ok(self.options.what.trials.rows.clone()), |baseline| self.adopt_sizes(baseline))
+        let sizes = self.options.what.trials.rows.clone();
+        baseline.map_or(Ok(sizes), |baseline| self.adopt_sizes(baseline))
     }
 
     pub(super) fn judge(self, baseline: Option<&Baseline>) -> Result<Results> {

@@ -27,7 +27,7 @@ pub struct Session {
 
 pub fn shown_command(words: impl IntoIterator<Item = String>) -> String {
     let words: Vec<_> = words.into_iter().collect();
-    let after_password_option = |at: usize| at > 0 && words[at - 1] == "--password";
+    let after_password_option = |at: usize| at > 0 && secret::is_password_option(&words[at - 1]);
     shell_words::join(
         words
             .iter()

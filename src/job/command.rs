@@ -58,6 +58,7 @@ impl UserCommand {
     }
 
     pub fn parse(text: &str, reads_environment: bool) -> Result<UserCommand> {
+        secret::remember_for(text);
         let shown = secret::redact(text.trim());
         let mut words = shell_words::split(text).map_err(|error| Error::Input(format!("`{shown}`: {error}")))?;
         let assignment = |word: &String| {

@@ -27,6 +27,8 @@ impl TableCheck {
 
 pub struct Stage {
     pub rows: u64,
+    /// The rows that are really there, which a seeder may not have made follow the size.
+    pub data_rows: u64,
     pub source: Option<Source>,
     /// None on a schema whose right result the job does not know.
     pub checks: Option<Vec<TableCheck>>,
@@ -47,6 +49,7 @@ impl Stage {
     pub(super) fn over_own_data(rows: u64, url: &DbUrl, source: Source) -> Stage {
         Stage {
             rows,
+            data_rows: rows,
             source: Some(source),
             checks: Some(Vec::new()),
             url: url.clone(),
@@ -66,6 +69,7 @@ impl Stage {
     ) -> Stage {
         Stage {
             rows,
+            data_rows: rows,
             source,
             checks,
             url: seeded.url().clone(),

@@ -101,8 +101,10 @@ impl Workload {
         let db = seeded.connect()?;
         let source = self.selection_in(&db)?.map(|selection| Source::open(&db, &selection)).transpose()?;
         let checks = self.checks(&db, source.as_ref())?;
+        let data_rows = self.data_rows(&db, source.as_ref())?;
         drop(db);
         let mut stage = Stage::over_scratch(rows, seeded, self.server.clone(), source, checks);
+        stage.data_rows = data_rows;
         if self.job == Job::Import {
             let Some(table) = stage.source.as_ref().and_then(|source| source.table.clone()) else {
                 refuse!("an import needs the --table that it fills");
@@ -152,6 +154,21 @@ impl Workload {
             },
         };
         Ok(Some(self.key.iter().fold(selection, Selection::key)))
+    }
+
+    /// The rows of the source table, or else of all tables. A query's own rows need not grow with its input.
+    fn data_rows(&self, db: &Db, source: Option<&Source>) -> Result<u64> {
+        let tables = match source
+            .and_then(|source| source.table.as_ref())
+            .filter(|table| !table.indexes.is_empty() || table.rowid.is_some())
+        {
+            Some(table) => vec![table.quoted.clone()],
+            None => Table::names(db)?.iter().map(|name| db.engine().quote(name)).collect(),
+        };
+        tables
+            .iter()
+            .map(|table| Ok(db.number(&format!("SELECT count(*) FROM {table}"), &[])?.unwrap_or(0).unsigned_abs()))
+            .sum()
     }
 
     fn schema(&self) -> &'static [(&'static str, &'static [&'static str])] {

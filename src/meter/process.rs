@@ -69,6 +69,18 @@ pub fn tie_to_parent(command: &mut Command) -> &mut Command {
     }
 }
 
+/// Gives the command the same addresses in every run. Which pages of its code get mapped depends on them, and moves RSS by 5%.
+pub fn fix_addresses(command: &mut Command) -> &mut Command {
+    // SAFETY: personality is async-signal-safe. Where it is not allowed, RSS is only noisier.
+    unsafe {
+        command.pre_exec(|| {
+            #[cfg(target_os = "linux")]
+            libc::personality(libc::ADDR_NO_RANDOMIZE as libc::c_ulong);
+            Ok(())
+        })
+    }
+}
+
 /// Makes this process the parent of descendants whose own parent ends, so that none can leave its tree.
 pub fn adopt_orphans() {
     #[cfg(target_os = "linux")]

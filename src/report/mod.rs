@@ -36,6 +36,20 @@ pub enum Format {
     Bencher,
 }
 
+const GATE_FILES: [(&str, Format); 4] = [
+    ("summary.md", Format::Markdown),
+    ("results.csv", Format::Csv),
+    ("junit.xml", Format::Junit),
+    ("bencher.json", Format::Bencher),
+];
+
+/// Removes what an earlier check left in a report folder, so that CI never takes its pass for a later one's.
+pub fn remove_gate_files(folder: &Path) {
+    if Results::load(folder.join("results.json")).is_ok_and(|earlier| !earlier.checks.is_empty()) {
+        GATE_FILES.iter().for_each(|(name, _)| _ = std::fs::remove_file(folder.join(name)));
+    }
+}
+
 impl Results {
     /// Renders these results, and what has changed since `against` if that is given.
     pub fn render(&self, format: Format, against: Option<&Results>) -> Result<String> {
@@ -58,14 +72,9 @@ impl Results {
         let folder = folder.as_ref();
         std::fs::create_dir_all(folder).on("create", folder)?;
         stored::write_json(&folder.join("results.json"), self)?;
-        let for_ci = [
-            ("summary.md", Format::Markdown),
-            ("results.csv", Format::Csv),
-            ("junit.xml", Format::Junit),
-            ("bencher.json", Format::Bencher),
-        ];
+        remove_gate_files(folder);
         for (name, format) in
-            [("index.html", Format::Html)].into_iter().chain(for_ci.into_iter().filter(|_| !self.checks.is_empty()))
+            [("index.html", Format::Html)].into_iter().chain(GATE_FILES.into_iter().filter(|_| !self.checks.is_empty()))
         {
             stored::write(&folder.join(name), self.render(format, None)?.as_bytes())?;
         }

@@ -29,6 +29,8 @@ pub struct Sweep {
     pub results: Vec<StrategyResult>,
     schedule: Schedule,
     progress: ProgressBar,
+    /// Each size that has been set up, and the rows that it really had.
+    staged: Vec<(u64, u64)>,
 }
 
 /// The wall-clock seconds that one size took.
@@ -51,7 +53,7 @@ impl Sweep {
             warm: entry.warm,
             ..StrategyResult::default()
         };
-        Sweep { results: entries.iter().map(result).collect(), runner, entries, schedule, progress }
+        Sweep { results: entries.iter().map(result).collect(), runner, entries, schedule, progress, staged: Vec::new() }
     }
 
     /// Whether no trial of this entry has gone wrong.
@@ -70,11 +72,20 @@ impl Sweep {
         self.results.retain(|result| !result.points.is_empty());
     }
 
-    pub fn arena(&self, rows: u64) -> Result<Arena> {
+    pub fn arena(&mut self, rows: u64) -> Result<Arena> {
         let size = units::rows(rows);
         self.progress.set_message(format!("{size}: setting up"));
-        self.runner
-            .arena(rows, &mut |share| self.progress.set_message(format!("{size}: seeding, {:.0}%", share * 100.0)))
+        let arena = self
+            .runner
+            .arena(rows, &mut |share| self.progress.set_message(format!("{size}: seeding, {:.0}%", share * 100.0)))?;
+        let found = arena.stage.data_rows;
+        if let Some((smaller, _)) = self.staged.iter().find(|&&(smaller, had)| 2 * smaller <= rows && found <= had) {
+            refuse!(
+                "the data does not grow: it has {found} rows at size {rows}, and no fewer at size {smaller}, so everything would look flat"
+            );
+        }
+        self.staged.push((rows, found));
+        Ok(arena)
     }
 
     /// Why an entry cannot run on this data, if it cannot.

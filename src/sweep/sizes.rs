@@ -13,8 +13,8 @@ const FIRST_EXPORT_ROWS: u64 = 5000;
 const FIRST_WRITING_ROWS: u64 = 1250;
 /// Past common chunk sizes, and far enough for a fixed cost to fade.
 const LEAST_ROWS: u64 = 160_000;
-/// A user's code may have a cache that we know nothing of, so growing memory is followed further.
-const LEAST_ROWS_IF_GROWING: u64 = 640_000;
+/// A user's code may have a cache that we know nothing of, and a command's small leak shows only in its noisy RSS.
+const LEAST_ROWS_IN_DOUBT: u64 = 640_000;
 /// What has not settled by here will not.
 const MOST_ROWS: u64 = 2_560_000;
 
@@ -61,11 +61,12 @@ impl Sweep {
 
     fn needs_more(&self, index: usize) -> bool {
         let result = &self.results[index];
-        let growing = !self.entries[index].strategy.is_built_in() && !analysis::has_flat_memory(result);
+        let heap_is_flat = analysis::has_flat_heap(result);
+        let in_doubt = !self.entries[index].strategy.is_built_in() && !heap_is_flat;
         !analysis::is_settled(result)
             || result
                 .last_ok()
-                .is_some_and(|point| point.rows < if growing { LEAST_ROWS_IF_GROWING } else { LEAST_ROWS })
+                .is_some_and(|point| point.rows < if in_doubt { LEAST_ROWS_IN_DOUBT } else { LEAST_ROWS })
     }
 
     /// The entries that go on to the next size, each with its timed trials.

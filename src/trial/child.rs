@@ -90,7 +90,7 @@ pub fn command(path: &Path) -> Result<Command> {
         Some(test) => command.args(["--exact", test, "--include-ignored", "--nocapture"]),
         None => command.args(std::env::args_os().skip(1).map(without_passwords)),
     };
-    command.env(VARIABLE, path);
+    process::fix_addresses(command.env(VARIABLE, path));
     Ok(command)
 }
 

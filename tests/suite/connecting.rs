@@ -78,7 +78,10 @@ fn failures_take_one_line_without_the_password(site: &Site) {
 }
 
 fn no_password_reaches_a_report(site: &Site) {
-    site.write("blabs", "echo \"$1 $ROWGAUGE_DB $PGPASSWORD $MYSQL_PWD\" >&2; echo \"$1\" > argument; exit 1");
+    site.write(
+        "blabs",
+        "echo \"$1 $ROWGAUGE_DB $PGPASSWORD $MYSQL_PWD $API_PASSWORD\" >&2; echo \"$1\" > argument; exit 1",
+    );
     let printed =
         site.run("check SERVER --rows 10 --command 'API_PASSWORD=hunter2 sh blabs {db}' --expect rss=flat", 3);
     let files = site

@@ -119,3 +119,25 @@ fn a_bare_check_runs_each_check_of_the_file() {
         says(site.run("check --only lean", 2), &["rowgauge.toml", message]);
     }
 }
+
+#[test]
+fn no_check_of_the_file_is_dropped_in_silence() {
+    let site = Site::sqlite();
+    let shared = "dataset = 'orders'\nrows = [1000, 2000, 4000]\nrepeats = 1\nchunk = 100\n";
+    site.write("rowgauge.toml", format!("{shared}expect = 'statements=flat'\n[checks.a]\nstrategy = 'keyset'\nkey = 'id'\nexpect = 'db_work=linear'\n"));
+    says(site.run("check", 1), &["export of orders", "FAILED keyset, statements growth"]);
+    says(site.run("check --budget 1GiB", 1), &["check `a`", "FAILED keyset, statements growth"]);
+    assert!(site.path("reports/latest/a/junit.xml").exists());
+    site.run("check --baseline absent.json", 2);
+    assert!(!site.path("reports/latest/a/junit.xml").exists());
+}
+
+#[test]
+fn data_that_does_not_grow_is_refused() {
+    let site = Site::sqlite();
+    site.seed("people", 10);
+    says(
+        site.run("check --setup 'cp site.db {db}' --strategy fetch-all --repeats 1 --expect rss=flat", 2),
+        &["does not grow"],
+    );
+}
