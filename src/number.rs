@@ -65,11 +65,17 @@ impl<'a> Decimal<'a> {
         out.extend_from_slice(itoa::Buffer::new().format(self.exponent).as_bytes());
     }
 
-    /// The number as an integer, if it is whole and fits.
-    pub fn to_i128(&self) -> Option<i128> {
+    /// Its significant digits as one number, and the power of ten of the last. None if they do not fit.
+    pub fn digits_and_power(&self) -> Option<(u64, i32)> {
         let mut digits = self.digits.iter().copied().flatten();
-        let whole = digits.try_fold(0i128, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))?;
-        let size = whole.checked_mul(10i128.checked_pow(self.exponent.try_into().ok()?)?)?;
+        let whole = digits.try_fold(0u64, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))?;
+        Some((whole, self.exponent.try_into().ok()?))
+    }
+
+    /// The number as an integer, if it is whole and no longer than any integer column holds.
+    pub fn to_i128(&self) -> Option<i128> {
+        let (digits, power) = self.digits_and_power()?;
+        let size = i128::from(digits).checked_mul(10i128.checked_pow(power.try_into().ok()?)?)?;
         Some(if self.negative { -size } else { size })
     }
 }

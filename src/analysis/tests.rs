@@ -54,7 +54,7 @@ fn sizes_under_the_chunk_are_not_growth() {
 #[test]
 fn a_doubling_vec_is_linear_wherever_the_sizes_fall() {
     let heap = |rows: f64| 64.0 * (rows as u64).next_power_of_two() as f64;
-    for sizes in [&DOUBLING[..], &[10_000, 30_000, 100_000], &[33_000, 66_000, 100_000, 131_000]] {
+    for sizes in [&DOUBLING[..], &[10_000, 30_000, 100_000], &[32_000, 65_000, 66_000, 100_000, 131_000]] {
         let found = judged(strategy("", sizes, &[(Heap, &heap), (Rss, &|rows| 9.0 * MIB + 64.0 * rows)]));
         assert_eq!(found.growth[&Heap], Linear, "{sizes:?}");
         assert!((found.estimate(Rss).unwrap().value / (9.0 * MIB + 64e7) - 1.0).abs() < 0.01);

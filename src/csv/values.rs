@@ -104,8 +104,8 @@ fn push_respelled(
                     bytes = whole.to_string().into_bytes();
                     Value::Text(&bytes)
                 }
-                Some(_) => return Err("it is out of the column's range".into()),
-                None => {
+                _ if !respelled.contains('.') => return Err("it is out of the column's range".into()),
+                _ => {
                     return Err(Trouble::Invalid(format!(
                         "it is not a whole number (if the point groups thousands, see {})",
                         numbers::OPTION

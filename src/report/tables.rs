@@ -230,19 +230,11 @@ pub fn forecast(results: &Results) -> Option<Table> {
     with_forecasts(table, results, &rest, "").if_filled()
 }
 
-/// The one table that opens a page: right or not, memory, throughput, growth and forecast.
+/// The one table that opens a page. The forecast comes before the measurements, since a phone shows only the first columns.
 pub fn summary(results: &Results) -> Table {
-    let table = with_rows(with_outcome(named("", results), results), results);
-    let table = with_metrics(table, results, [Metric::Rss, Metric::RowsPerSecond]);
-    with_budget(
-        with_forecasts(
-            table,
-            results,
-            &[Metric::Rss, Metric::Time],
-            &format!(" at {}", units::count(results.options.forecast as f64)),
-        ),
-        results,
-    )
+    let size = format!(" at {}", units::count(results.options.forecast as f64));
+    let table = with_forecasts(with_outcome(named("", results), results), results, &[Metric::Rss, Metric::Time], &size);
+    with_metrics(with_rows(with_budget(table, results), results), results, [Metric::Rss, Metric::RowsPerSecond])
 }
 
 /// Sets an interpreter's fixed cost apart. It is shown where some strategy is a command, which has no heap figure.

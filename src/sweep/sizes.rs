@@ -41,7 +41,7 @@ impl Sweep {
         let (started, budget) = (Instant::now(), self.schedule.max_time.as_secs_f64());
         let first = if self.runner.workload.job == Job::Export { FIRST_EXPORT_ROWS } else { FIRST_WRITING_ROWS };
         if let Some((total, _)) = self.runner.workload.own_size(4 * first)? {
-            return self.run_at(&[total.div_ceil(4), total.div_ceil(2), total]);
+            return self.run_at(&[total / 4, total / 2, total].map(|rows| rows.max(total.min(1))));
         }
         self.progress.set_length(self.schedule.max_time.as_millis() as u64);
         let most_rows = self.entries.iter().map(|entry| 16 * entry.chunk * entry.workers).fold(MOST_ROWS, u64::max);

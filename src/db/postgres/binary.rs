@@ -6,6 +6,7 @@ use std::fmt::LowerExp;
 use std::str::FromStr;
 
 use crate::calendar::{self, DAYS_TO_2000, MICROS_PER_DAY, two_digits};
+use crate::number::Decimal;
 use crate::page::Page;
 use crate::row::{Column, Value, push_uuid};
 
@@ -98,59 +99,51 @@ fn numeric(bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
+/// `exponent_from` is the size from which the server writes an exponent.
 fn float<F>(number: F, exponent_from: f64, out: &mut Vec<u8>)
 where
     F: zmij::Float + Into<f64> + LowerExp + FromStr + PartialEq + Copy,
 {
-    let wide: f64 = number.into();
-    let mut buffer = zmij::Buffer::new();
+    let (wide, mut buffer): (f64, _) = (number.into(), zmij::Buffer::new());
     let text = match wide {
         f64::INFINITY => "Infinity",
         f64::NEG_INFINITY => "-Infinity",
         _ if wide.is_nan() => "NaN",
         _ if wide == 0.0 || (1.0001e-4..exponent_from).contains(&wide.abs()) => buffer.format_finite(number),
         _ => {
-            let (digits, exponent) = unambiguous_digits(number, buffer.format_finite(number));
-            &if exponent == -4 { number_from(&digits) } else { format!("{digits}e{exponent:+03}") }
+            let (sign, (digits, power)) =
+                (if wide < 0.0 { "-" } else { "" }, digits_of(number, buffer.format_finite(number)));
+            let digits = digits.to_string();
+            let (first, rest) = digits.split_at(1);
+            &match power + rest.len() as i32 {
+                -4 => format!("{sign}0.000{digits}"),
+                exponent => format!("{sign}{first}{}{rest}e{exponent:+03}", if rest.is_empty() { "" } else { "." }),
+            }
         }
     };
     out.extend_from_slice(text.strip_suffix(".0").unwrap_or(text).as_bytes());
 }
 
-/// `-1.5` at the exponent -4, the smallest that the server writes without one.
-fn number_from(digits: &str) -> String {
-    let (sign, digits) = digits.split_at(usize::from(digits.starts_with('-')));
-    format!("{sign}0.000{}", digits.replace('.', ""))
-}
-
-/// The server's digits are the shortest that lie strictly inside the float's interval: 1e23, on its edge, is not chosen.
-fn unambiguous_digits<F: LowerExp + FromStr + PartialEq + Copy>(number: F, shortest: &str) -> (String, i32) {
-    let length = crate::number::Decimal::parse(shortest.as_bytes()).map_or(1, |number| number.significant_digits());
-    let split = |precision: usize| {
-        let text = format!("{number:.precision$e}");
-        let (digits, exponent) = text.split_once('e').expect("asked for an exponent");
-        (digits.to_owned(), exponent.parse::<i32>().expect("an exponent is a number"))
+/// The digits that the server chooses, and the power of ten of the last. They are the fewest that lie strictly inside
+/// the float's interval, so 1e23, which is on its edge, is written with sixteen.
+fn digits_of<F: LowerExp + FromStr + PartialEq + Copy>(number: F, shortest: &str) -> (u64, i32) {
+    let split = |text: &str| {
+        Decimal::parse(text.as_bytes()).and_then(|number| number.digits_and_power()).expect("a float has few digits")
     };
-    // Rounding to the same length finds other digits than the shortest only beside a power of two.
-    let given = || {
-        let digits: String =
-            shortest.split('e').next().unwrap_or_default().chars().filter(char::is_ascii_digit).collect();
-        let (first, rest) = digits.trim_matches('0').split_at(1);
-        let sign = if shortest.starts_with('-') { "-" } else { "" };
-        let exponent =
-            format!("{number:e}").split_once('e').and_then(|(_, exponent)| exponent.parse().ok()).unwrap_or(0);
-        (format!("{sign}{first}{}{rest}", if rest.is_empty() { "" } else { "." }), exponent)
-    };
-    let is_inside = |(digits, exponent): &(String, i32)| {
-        let whole: i64 = digits.replace('.', "").parse().expect("at most 17 digits");
-        let power = exponent + 1 - whole.unsigned_abs().to_string().len() as i32;
+    let sign = if shortest.starts_with('-') { "-" } else { "" };
+    let is_inside = |&(digits, power): &(u64, i32)| {
         let nudged = [
-            format!("{whole}.{}1e{power}", "0".repeat(30)),
-            format!("{}{}.{}e{power}", if whole < 0 { "-" } else { "" }, whole.abs() - 1, "9".repeat(30)),
+            format!("{sign}{digits}.{}1e{power}", "0".repeat(30)),
+            format!("{sign}{}.{}e{power}", digits - 1, "9".repeat(30)),
         ];
         nudged.iter().all(|text| text.parse::<F>().is_ok_and(|parsed| parsed == number))
     };
-    std::iter::once(given()).chain((length - 1..17).map(split)).find(is_inside).unwrap_or_else(|| split(16))
+    let rounded = |precision: usize| split(&format!("{number:.precision$e}"));
+    let fewest = split(shortest);
+    std::iter::once(fewest)
+        .chain((fewest.0.ilog10() as usize..16).map(rounded))
+        .find(is_inside)
+        .unwrap_or_else(|| rounded(16))
 }
 
 fn push_day(out: &mut Vec<u8>, days: i64, rest: impl FnOnce(&mut Vec<u8>)) {
