@@ -31,7 +31,7 @@ pub fn run(wanted: Metric) -> Result<()> {
             for strategy in &results.strategies {
                 let fact = strategy.confirmed.as_ref().and_then(|point| point.get(*metric));
                 let Some((estimate, fact)) = strategy.estimate(*metric).zip(fact) else {
-                    println!("{metric:<5}{:<8}{:<16}no forecast, or no fact", short(dataset), strategy.name);
+                    println!("{:<5}{:<8}{:<16}no forecast, or no fact", metric.name(), short(dataset), strategy.name);
                     continue;
                 };
                 let (error, width, holds) = (

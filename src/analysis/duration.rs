@@ -43,6 +43,8 @@ pub fn curve(
     let doubt = 1.0 + DRIFT + if square > 0.0 { (blur + 0.07) * (start / square).min(8.0) } else { blur };
     // Small trials reuse pages that are warm. On a virtual machine, fresh ones can cost more than the job itself.
     let hoards = known.get(&Metric::Rss).is_some_and(|&rss| matches!(rss, Growth::Linear | Growth::Quadratic));
+    // A square term that noise could have made, or that two sizes alone gave, may really be next to nothing.
+    let low = if square > 0.0 && (square < 0.2 * start || samples.len() < 3) { 0.0 } else { 1.0 / doubt };
     let high = doubt * if hoards { 2.5 } else { 1.0 };
     Some(Curve {
         creep: 0.0,
@@ -50,7 +52,7 @@ pub fn curve(
         start,
         per_row,
         per_row_squared,
-        gain: [1.0 / doubt, high],
+        gain: [low, high],
         noise: [start * (1.0 - 1.0 / doubt), start * (doubt - 1.0)],
     })
 }

@@ -151,3 +151,16 @@ fn a_real_run_can_disprove_a_class() {
     let results = concluded(vec![cliff], None);
     assert_eq!((results.strategies[0].growth[&Rss], results.verdict.pick), (Unclear, None));
 }
+
+#[test]
+fn a_square_term_lost_in_noise_gets_no_confident_time() {
+    let time = |rows: f64| 1.2e-3 * rows * if rows > 6000.0 { 1.08 } else { 1.0 };
+    let mut pages = strategy(
+        "pages",
+        &DOUBLING[..4],
+        &[(DbWork, &|rows| rows + rows * rows / 1e4), (Time, &time), (Rss, &|_| 2e7)],
+    );
+    pages.points[2..].iter_mut().for_each(|point| _ = point.metrics.remove(&Time));
+    assert!(judged(pages.clone()).estimate(Time).unwrap().low < 1.2e-3 * 1e7);
+    assert!(verdict(vec![pages, rival("walk", 10.0, 0.0, 1.0)], None).1.ends_with("pages's work is quadratic."));
+}

@@ -57,7 +57,10 @@ pub fn decide(results: &Results) -> Verdict {
         return Verdict { pick: None, sentences: sentences.into_iter().flatten().collect() };
     };
     let tied: Vec<_> = eligible.iter().copied().filter(|strategy| judge.ties(strategy, fastest)).collect();
-    let memory = |strategy: &StrategyResult, metric| forecast(strategy, metric).unwrap_or(f64::MAX);
+    // Memory that has moved into a server still counts.
+    let memory = |strategy: &StrategyResult, metric| {
+        forecast(strategy, metric).unwrap_or(f64::MAX) + forecast(strategy, Metric::ServerMemory).unwrap_or(0.0)
+    };
     let least_rss = tied.iter().map(|strategy| memory(strategy, Metric::Rss)).fold(f64::MAX, f64::min);
     // RSS has its own noise, and within that the heap decides.
     let leanest = tied.iter().filter(|strategy| memory(strategy, Metric::Rss) <= least_rss * 1.04);
@@ -236,8 +239,15 @@ impl Judge<'_> {
                 Some(format!("{lead} grows to about {}", units::bytes(rough_in_unit(Metric::Rss, rss.value))))
             }
             _ if pick.is_some_and(|pick| pick.name == *name) => None,
-            _ if growth(strategy, Metric::Time) == Some(Growth::Quadratic) => {
-                Some(format!("{name}'s work is quadratic: about {}", time?))
+            _ if [Metric::Time, Metric::DbWork]
+                .iter()
+                .any(|&metric| growth(strategy, metric) == Some(Growth::Quadratic)) =>
+            {
+                let is_known = strategy.estimate(Metric::Time).is_some_and(|time| time.low > time.value / 4.0);
+                Some(format!(
+                    "{name}'s work is quadratic{}",
+                    time.filter(|_| is_known).map(|time| format!(": about {time}")).unwrap_or_default()
+                ))
             }
             (_, None) if faster => Some(format!("{lead} its memory growth is unclear")),
             _ if slower > 10.0 => Some(format!("{name} takes about {}", time?)),
