@@ -6,6 +6,8 @@ use crate::results::{Growth, Metric, StrategyResult};
 
 const KIB: f64 = 1024.0;
 const SQLITE_CACHE: f64 = 2200.0 * KIB;
+/// What a session's temporary table may grow to before the server moves it to disk.
+const SERVER_BUFFERS: f64 = 16.0 * 1024.0 * KIB;
 /// Over fewer added rows than these, a real leak would hide in the noise.
 const ROWS_TO_SEE_IN_HEAP: f64 = 2000.0;
 const ROWS_TO_SEE_IN_RSS: f64 = 10_000.0;
@@ -130,10 +132,10 @@ fn own_class(strategy: &StrategyResult, metric: Metric, samples: &[Sample]) -> O
         return (last.rows - before.rows >= ROWS_TO_SEE_IN_HEAP).then_some(Growth::Flat);
     }
     let first = three.map_or(before, |[first, ..]| first);
-    let cache = if first.fits_cache && metric != Metric::ServerMemory {
-        SQLITE_CACHE * strategy.workers.unwrap_or(1) as f64
-    } else {
-        0.0
+    let cache = match metric {
+        Metric::ServerMemory => SERVER_BUFFERS,
+        _ if first.fits_cache => SQLITE_CACHE * strategy.workers.unwrap_or(1) as f64,
+        _ => 0.0,
     };
     if last.value - first.value <= 1.5 * cache + 2.0 * noise {
         return None;

@@ -13,6 +13,7 @@ use crate::db::source::{KeySearch, Selection, Source};
 use crate::db::{Access, Connection, Db, DbUrl, Engine, snapshot};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::meter::machine;
+use crate::page::Page;
 use crate::row::{Reader, Writer};
 use crate::strategy::range_shards::Ranges;
 use crate::strategy::shared_output::SharedOutput;
@@ -29,6 +30,16 @@ fn default_workers(engine: Engine) -> usize {
         1 => 1,
         cores => (cores + usize::from(engine != Engine::Sqlite)).min(AT_MOST),
     }
+}
+
+/// The default chunk, or less of rows so wide that it would take many megabytes.
+fn fitting_chunk(db: &Db, source: &Source) -> Result<u64> {
+    const CHUNK_BYTES: usize = 2 << 20;
+    let mut sample = Page::default();
+    if source.lacks_key().is_none() {
+        db.fill(&mut sample, &source.offset_page(20, 0), source.columns())?;
+    }
+    Ok(((CHUNK_BYTES * sample.len()).checked_div(sample.size()).unwrap_or(usize::MAX) as u64).clamp(1, DEFAULT_CHUNK))
 }
 
 /// How an export reads.
@@ -298,8 +309,8 @@ impl<'a> Export<'a> {
 
     fn resumably(&mut self, db: &Db, path: &Path) -> Result<Exported> {
         let (source, filter) = self.open(db, KeySearch::Scan)?;
-        let keyset = Keyset::new(db, &source, self.chunk.unwrap_or(DEFAULT_CHUNK))
-            .map_err(|error| error.at("--resume needs a key"))?;
+        let chunk = self.chunk.map_or_else(|| fitting_chunk(db, &source), Ok)?;
+        let keyset = Keyset::new(db, &source, chunk).map_err(|error| error.at("--resume needs a key"))?;
         let database = match db.url() {
             DbUrl::Sqlite(file) => output::resolved(file)?.display().to_string(),
             DbUrl::Server(server) => format!("{}:{}/{:?}", server.host, server.port, server.database),
