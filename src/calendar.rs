@@ -20,7 +20,15 @@ pub fn date_of(days: i64) -> (i64, u32, u32) {
 
 #[inline]
 pub fn two_digits(number: u32) -> [u8; 2] {
-    [b'0' + (number / 10 % 10) as u8, b'0' + (number % 10) as u8]
+    static PAIRS: [[u8; 2]; 100] = {
+        let (mut pairs, mut pair) = ([[0; 2]; 100], 0);
+        while pair < 100 {
+            pairs[pair as usize] = [b'0' + pair / 10, b'0' + pair % 10];
+            pair += 1;
+        }
+        pairs
+    };
+    PAIRS[number as usize % 100]
 }
 
 /// Appends `2024-03-01`.

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use crate::error::{Error, Result};
-use crate::row::{EachRow, Value, recycle};
+use crate::row::{EachRow, Value};
 
 #[derive(Clone, Copy)]
 enum Cell {
@@ -127,27 +127,6 @@ impl Page {
             row.extend(self.row(index).take(width));
             each(&row)
         })
-    }
-}
-
-/// Builds one row at a time for a reader whose values have to be spelled or decoded first.
-#[derive(Default)]
-pub struct RowBuilder {
-    pub page: Page,
-    row: Vec<Value<'static>>,
-}
-
-impl RowBuilder {
-    /// Hands over the values pushed since the last call.
-    #[inline]
-    pub fn emit(&mut self, each: &mut EachRow) -> Result<()> {
-        self.page.end_row(self.page.cells.len());
-        let mut row = recycle(std::mem::take(&mut self.row));
-        row.extend(self.page.row(0));
-        let result = each(&row);
-        self.row = recycle(row);
-        self.page.clear();
-        result
     }
 }
 

@@ -3,9 +3,13 @@
 /// Whether `text` holds any of four bytes. Most values are too short for `memchr` to repay its set-up.
 #[inline(always)]
 pub fn has_any(text: &[u8], wanted: [u8; 4]) -> bool {
-    let in_block = |block: &[u8; 16]| in_block(block, wanted);
     if let Some(last) = text.last_chunk::<16>() {
-        return text.as_chunks::<16>().0.iter().any(in_block) || in_block(last);
+        for block in text.as_chunks::<16>().0 {
+            if in_block(block, wanted) {
+                return true;
+            }
+        }
+        return in_block(last, wanted);
     }
     let mut block = [0; 16];
     if let (Some(first), Some(last)) = (text.first_chunk::<8>(), text.last_chunk::<8>()) {
@@ -17,7 +21,7 @@ pub fn has_any(text: &[u8], wanted: [u8; 4]) -> bool {
     } else {
         return text.iter().any(|byte| wanted.contains(byte));
     }
-    in_block(&block)
+    in_block(&block, wanted)
 }
 
 /// Without a branch, this compiles to a few vector compares.

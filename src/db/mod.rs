@@ -11,6 +11,7 @@ mod mysql;
 pub mod paging;
 mod postgres;
 mod query;
+mod row_builder;
 pub mod scratch;
 pub mod snapshot;
 pub mod source;

@@ -10,11 +10,11 @@ use mysql::{Conn, LocalInfileHandler, OptsBuilder, SslOpts};
 
 use super::values;
 use crate::db::driver::{self, CONNECT_TIMEOUT, Driver, Fetch, KEEPALIVE, KEEPALIVE_PROBES};
+use crate::db::row_builder::RowBuilder;
 use crate::db::url::{Server, Tls};
 use crate::db::{Access, cost};
 use crate::error::{Error, Result};
 use crate::meter::activity;
-use crate::page::RowBuilder;
 use crate::row::{Column, EachRow, Value};
 
 /// Strict mode turns most silent changes into errors. The timeouts let a slow consumer keep its connection.
@@ -134,10 +134,7 @@ impl Driver for Mysql {
         let columns: Vec<_> = result.columns().as_ref().iter().map(values::describe).collect();
         let row = &mut *self.row.borrow_mut();
         let mut emit = |fetched: mysql::Row| {
-            for (index, column) in columns.iter().enumerate() {
-                values::push(&mut row.page, &fetched[index], column);
-            }
-            row.emit(each)
+            row.emit(columns.len(), |place, out| Ok(values::value(&fetched[place], &columns[place], out)), each)
         };
         if how == Fetch::Buffered {
             return result.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(emit);

@@ -4,7 +4,6 @@ use mysql::consts::ColumnFlags;
 use mysql::consts::ColumnType::*;
 
 use crate::calendar::{push_date, push_fraction, push_time};
-use crate::page::Page;
 use crate::row::{Column, Kind, Value};
 
 const BINARY_CHARACTER_SET: u16 = 63;
@@ -43,40 +42,45 @@ pub fn describe(column: &mysql::Column) -> Column {
     Column { sql_type: sql_type.to_owned(), limit, ..Column::new(column.name_str(), kind) }
 }
 
-fn push_unsigned(row: &mut Page, number: u64) {
-    match i64::try_from(number) {
-        Ok(number) => row.push_value(Value::Int(number)),
-        Err(_) => row.push_value(itoa::Buffer::new().format(number).into()),
-    }
+fn spelled<'a>(text: &str, out: &'a mut Vec<u8>) -> Value<'a> {
+    out.extend_from_slice(text.as_bytes());
+    Value::Text(out)
 }
 
+fn unsigned(number: u64, out: &mut Vec<u8>) -> Value<'_> {
+    i64::try_from(number).map_or_else(|_| spelled(itoa::Buffer::new().format(number), out), Value::Int)
+}
+
+/// `out` is for a value that has to be spelled.
 #[inline]
-pub fn push(row: &mut Page, value: &mysql::Value, column: &Column) {
+pub fn value<'a>(fetched: &'a mysql::Value, column: &Column, out: &'a mut Vec<u8>) -> Value<'a> {
     let digits = column.limit.map(|digits| digits.min(6) as usize);
-    match *value {
-        mysql::Value::NULL => row.push_value(Value::Null),
-        mysql::Value::Int(number) => row.push_value(Value::Int(number)),
-        mysql::Value::UInt(number) => push_unsigned(row, number),
-        mysql::Value::Float(number) => row.push_value(zmij::Buffer::new().format(number).into()),
-        mysql::Value::Double(number) => row.push_value(Value::Float(number)),
+    match *fetched {
+        mysql::Value::NULL => Value::Null,
+        mysql::Value::Int(number) => Value::Int(number),
+        mysql::Value::UInt(number) => unsigned(number, out),
+        mysql::Value::Float(number) => spelled(zmij::Buffer::new().format(number), out),
+        mysql::Value::Double(number) => Value::Float(number),
         mysql::Value::Bytes(ref bytes) => match column.kind {
-            Kind::Integer => push_unsigned(row, bytes.iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte))),
-            Kind::Blob => row.push_value(Value::Blob(bytes)),
-            _ => row.push_value(Value::Text(bytes)),
+            Kind::Integer => unsigned(bytes.iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte)), out),
+            Kind::Blob => Value::Blob(bytes),
+            _ => Value::Text(bytes),
         },
-        mysql::Value::Date(year, month, day, hour, minute, second, micros) => row.push_text(|out| {
+        mysql::Value::Date(year, month, day, hour, minute, second, micros) => {
             push_date(out, year.into(), month.into(), day.into());
             if column.kind != Kind::Date {
                 out.push(b' ');
                 push_time(out, seconds(0, hour, minute, second));
                 push_fraction(out, micros, digits);
             }
-        }),
-        mysql::Value::Time(negative, days, hour, minute, second, micros) => row.push_text(|out| {
+            Value::Text(out)
+        }
+        mysql::Value::Time(negative, days, hour, minute, second, micros) => {
             out.extend(negative.then_some(b'-'));
             push_time(out, seconds(days, hour, minute, second));
             push_fraction(out, micros, digits);
-        }),
+            Value::Text(out)
+        }
     }
 }
 

@@ -5,79 +5,116 @@
 use std::fmt::LowerExp;
 use std::str::FromStr;
 
+use super::text::columns_changed;
 use crate::calendar::{self, DAYS_TO_2000, MICROS_PER_DAY, two_digits};
+use crate::db::row_builder::RowBuilder;
+use crate::error::Result;
 use crate::number::Decimal;
-use crate::page::Page;
-use crate::row::{Column, Value, push_uuid};
+use crate::row::{Column, EachRow, Value, push_uuid};
 
-/// Adds one value to a row. None if the bytes are not of its type.
-pub type Decoder = fn(&[u8], &mut Page) -> Option<()>;
-
-/// None for a type whose text only the server knows.
-pub fn decoder(column: &Column) -> Option<Decoder> {
-    fn push(row: &mut Page, value: Value) -> Option<()> {
-        row.push_value(value);
-        Some(())
-    }
-    Some(match column.sql_type.as_str() {
-        "int2" => |bytes, row| push(row, Value::Int(i16::from_be_bytes(bytes.try_into().ok()?).into())),
-        "int4" => |bytes, row| push(row, Value::Int(i32::from_be_bytes(bytes.try_into().ok()?).into())),
-        "int8" => |bytes, row| push(row, Value::Int(i64::from_be_bytes(bytes.try_into().ok()?))),
-        "text" | "varchar" | "bpchar" | "name" | "json" | "enum" => |bytes, row| push(row, Value::Text(bytes)),
-        "jsonb" => |bytes, row| push(row, Value::Text(bytes.strip_prefix(&[1])?)),
-        "bytea" => |bytes, row| push(row, Value::Blob(bytes)),
-        "bool" => |bytes, row| push(row, if bytes == [0] { "f" } else { "t" }.into()),
-        "uuid" => |bytes, row| row.push_text(|out| bytes.try_into().ok().map(|bytes| push_uuid(bytes, out))),
-        "numeric" => |bytes, row| row.push_text(|out| numeric(bytes, out)),
-        "float4" => |bytes, row| {
-            row.push_text(|out| Some(f32::from_be_bytes(bytes.try_into().ok()?)).map(|x| float(x, 1e6, out)))
-        },
-        "float8" => |bytes, row| {
-            row.push_text(|out| Some(f64::from_be_bytes(bytes.try_into().ok()?)).map(|x| float(x, 1e15, out)))
-        },
-        "date" => |bytes, row| row.push_text(|out| date(bytes, out)),
-        "timestamp" => |bytes, row| row.push_text(|out| timestamp(bytes, b"", out)),
-        "timestamptz" => |bytes, row| row.push_text(|out| timestamp(bytes, b"+00", out)),
-        _ => return None,
-    })
+/// The types whose text we can spell ourselves.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Integer,
+    Text,
+    Jsonb,
+    Blob,
+    Bool,
+    Uuid,
+    Numeric,
+    Float4,
+    Float8,
+    Date,
+    Timestamp,
+    Instant,
 }
 
-/// Adds the row that one COPY message holds, and says whether it held one.
+impl Form {
+    /// None for a type whose text only the server knows.
+    pub fn of(column: &Column) -> Option<Form> {
+        Some(match column.sql_type.as_str() {
+            "int2" | "int4" | "int8" => Form::Integer,
+            "text" | "varchar" | "bpchar" | "name" | "json" | "enum" => Form::Text,
+            "jsonb" => Form::Jsonb,
+            "bytea" => Form::Blob,
+            "bool" => Form::Bool,
+            "uuid" => Form::Uuid,
+            "numeric" => Form::Numeric,
+            "float4" => Form::Float4,
+            "float8" => Form::Float8,
+            "date" => Form::Date,
+            "timestamp" => Form::Timestamp,
+            "timestamptz" => Form::Instant,
+            _ => return None,
+        })
+    }
+
+    /// None if the bytes are not of this type.
+    #[inline(always)]
+    fn decode<'a>(self, bytes: &'a [u8], out: &'a mut Vec<u8>) -> Option<Value<'a>> {
+        match self {
+            Form::Integer => return integer(bytes).map(Value::Int),
+            Form::Text => return Some(Value::Text(bytes)),
+            Form::Jsonb => return bytes.strip_prefix(&[1]).map(Value::Text),
+            Form::Blob => return Some(Value::Blob(bytes)),
+            Form::Bool => return Some(if bytes == [0] { "f" } else { "t" }.into()),
+            Form::Uuid => push_uuid(bytes.try_into().ok()?, out),
+            Form::Numeric => numeric(bytes, out)?,
+            Form::Float4 => float(f32::from_be_bytes(bytes.try_into().ok()?), 1e6, out),
+            Form::Float8 => float(f64::from_be_bytes(bytes.try_into().ok()?), 1e15, out),
+            Form::Date => date(i32::from_be_bytes(bytes.try_into().ok()?), out),
+            Form::Timestamp => timestamp(i64::from_be_bytes(bytes.try_into().ok()?), false, out),
+            Form::Instant => timestamp(i64::from_be_bytes(bytes.try_into().ok()?), true, out),
+        }
+        Some(Value::Text(out))
+    }
+}
+
+/// Hands over the row that one COPY message holds, if it holds one.
 #[inline]
-pub fn push_row(row: &mut Page, message: &[u8], decoders: &[Decoder]) -> Option<bool> {
+pub fn emit_row(row: &mut RowBuilder, message: &[u8], forms: &[Form], each: &mut EachRow) -> Result<()> {
     const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
-    let (width, mut rest) = message.strip_prefix(HEADER).unwrap_or(message).split_first_chunk()?;
+    let (width, mut rest) =
+        message.strip_prefix(HEADER).unwrap_or(message).split_first_chunk().ok_or_else(columns_changed)?;
     match i16::from_be_bytes(*width) {
-        -1 => return Some(false),
-        width if width as usize != decoders.len() => return None,
+        -1 => return Ok(()),
+        width if width as usize != forms.len() => return Err(columns_changed()),
         _ => {}
     }
-    for decode in decoders {
-        let (length, after) = rest.split_first_chunk()?;
-        rest = after;
-        match usize::try_from(i32::from_be_bytes(*length)) {
-            Ok(length) => decode(rest.split_off(..length)?, row)?,
-            Err(_) => row.push_value(Value::Null),
+    let mut value = |place: usize, out| {
+        let length = i32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?);
+        match usize::try_from(length) {
+            Ok(length) => forms[place].decode(rest.split_off(..length)?, out),
+            Err(_) => Some(Value::Null),
         }
-    }
-    Some(true)
+    };
+    row.emit(forms.len(), |place, out| value(place, out).ok_or_else(columns_changed), each)
+}
+
+#[inline]
+fn integer(bytes: &[u8]) -> Option<i64> {
+    Some(match bytes.len() {
+        8 => i64::from_be_bytes(bytes.try_into().ok()?),
+        4 => i32::from_be_bytes(bytes.try_into().ok()?).into(),
+        _ => i16::from_be_bytes(bytes.try_into().ok()?).into(),
+    })
 }
 
 /// Digits in base 10,000, the first of them worth 10,000 to the power of `weight`.
 fn numeric(bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let ([_, weight, sign, scale], digits) = bytes.as_chunks::<2>().0.split_first_chunk()?;
     let (weight, scale) = (i32::from(i16::from_be_bytes(*weight)), usize::from(u16::from_be_bytes(*scale)));
-    let (sign, finite) = match sign[0] {
-        0x00 => ("", true),
-        0x40 => ("-", true),
-        0xc0 => ("NaN", false),
-        0xd0 => ("Infinity", false),
-        0xf0 => ("-Infinity", false),
-        _ => return None,
+    let mut special = |word: &str| {
+        out.extend_from_slice(word.as_bytes());
+        Some(())
     };
-    out.extend_from_slice(sign.as_bytes());
-    if !finite {
-        return Some(());
+    match sign[0] {
+        0x00 => {}
+        0x40 => out.push(b'-'),
+        0xc0 => return special("NaN"),
+        0xd0 => return special("Infinity"),
+        0xf0 => return special("-Infinity"),
+        _ => return None,
     }
     let digit = |index: i32| {
         usize::try_from(index)
@@ -155,26 +192,26 @@ fn push_day(out: &mut Vec<u8>, days: i64, rest: impl FnOnce(&mut Vec<u8>)) {
     }
 }
 
-fn date(bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    match i32::from_be_bytes(bytes.try_into().ok()?) {
+fn date(days: i32, out: &mut Vec<u8>) {
+    match days {
         i32::MAX => out.extend_from_slice(b"infinity"),
         i32::MIN => out.extend_from_slice(b"-infinity"),
         days => push_day(out, days.into(), |_| {}),
     }
-    Some(())
 }
 
-fn timestamp(bytes: &[u8], zone: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    match i64::from_be_bytes(bytes.try_into().ok()?) {
+fn timestamp(micros: i64, in_utc: bool, out: &mut Vec<u8>) {
+    match micros {
         i64::MAX => out.extend_from_slice(b"infinity"),
         i64::MIN => out.extend_from_slice(b"-infinity"),
         micros => push_day(out, micros.div_euclid(MICROS_PER_DAY), |out| {
-            let micros = micros.rem_euclid(MICROS_PER_DAY);
+            let micros = micros.rem_euclid(MICROS_PER_DAY).unsigned_abs();
             out.push(b' ');
             calendar::push_time(out, (micros / 1_000_000) as u32);
             calendar::push_fraction(out, (micros % 1_000_000) as u32, None);
-            out.extend_from_slice(zone);
+            if in_utc {
+                out.extend_from_slice(b"+00");
+            }
         }),
     }
-    Some(())
 }

@@ -14,11 +14,11 @@ use tokio_postgres::{Client, Config, SimpleQueryMessage};
 
 use super::{binary, text, tls};
 use crate::db::driver::{self, CONNECT_TIMEOUT, Driver, Fetch, KEEPALIVE, KEEPALIVE_PROBES, root_cause};
+use crate::db::row_builder::RowBuilder;
 use crate::db::url::{Server, Tls};
 use crate::db::{Access, cost};
 use crate::error::{Error, Result};
 use crate::meter::activity;
-use crate::page::RowBuilder;
 use crate::row::{Column, EachRow, Kind, Value};
 
 /// Fixes every setting that changes how a value is spelled.
@@ -141,18 +141,12 @@ impl Postgres {
         if how == Fetch::Copy {
             return self.copy_out(sql, columns, row, each);
         }
-        let mut scratch = Vec::new();
         let mut emit = |message: &SimpleQueryMessage| {
             let SimpleQueryMessage::Row(values) = message else { return Ok(()) };
-            for index in 0..values.len() {
-                text::push_value(
-                    &mut row.page,
-                    values.try_get(index)?.map(str::as_bytes),
-                    columns.get(index),
-                    &mut scratch,
-                );
-            }
-            row.emit(each)
+            let value = |place, scratch| {
+                Ok(text::value(values.try_get(place)?.map(str::as_bytes), columns.get(place), scratch))
+            };
+            row.emit(values.len(), value, each)
         };
         match how {
             Fetch::Buffered => self.runtime.block_on(self.client().simple_query(sql))?.iter().try_for_each(emit),
@@ -162,20 +156,11 @@ impl Postgres {
 
     /// The server sends each row as a message of its own.
     fn copy_out(&self, sql: &str, columns: &[Column], row: &mut RowBuilder, each: &mut EachRow) -> Result<()> {
-        let decoders: Option<Vec<_>> = columns.iter().map(binary::decoder).collect();
-        let copy = format!("COPY ({sql}\n) TO STDOUT (FORMAT {})", if decoders.is_some() { "binary" } else { "text" });
-        let messages = self.runtime.block_on(self.client().copy_out(&copy))?;
-        let mut scratch = Default::default();
-        self.drain(messages, |message| {
-            match &decoders {
-                None => text::push_copy_line(&mut row.page, &message, columns, &mut scratch),
-                Some(decoders) => match binary::push_row(&mut row.page, &message, decoders) {
-                    Some(true) => {}
-                    Some(false) => return Ok(()),
-                    None => return Err(Error::Unavailable("the columns changed while they were being read".into())),
-                },
-            }
-            row.emit(each)
+        let forms: Option<Vec<_>> = columns.iter().map(binary::Form::of).collect();
+        let copy = format!("COPY ({sql}\n) TO STDOUT (FORMAT {})", if forms.is_some() { "binary" } else { "text" });
+        self.drain(self.runtime.block_on(self.client().copy_out(&copy))?, |message| match &forms {
+            Some(forms) => binary::emit_row(row, &message, forms, each),
+            None => text::emit_copy_line(row, &message, columns, each),
         })
     }
 

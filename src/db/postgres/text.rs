@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
+use crate::db::row_builder::RowBuilder;
 use crate::error::{Error, Result, refuse};
-use crate::page::Page;
-use crate::row::{Column, Kind, Value, push_hex, push_unhexed};
+use crate::row::{Column, EachRow, Kind, Value, push_hex, push_unhexed};
 
 /// Writes each parameter in as a literal without a type, so that the server reads it as the column's own type.
 pub fn with_literals<'a>(sql: &'a str, params: &[Value]) -> Result<Cow<'a, str>> {
@@ -46,29 +46,38 @@ pub fn push_escaped_blob(bytes: &[u8], out: &mut Vec<u8>) {
     push_hex(bytes, out);
 }
 
-/// Adds a value that came as the server's text. `scratch` is for decoding.
+/// A value that came as the server's text. `scratch` is for decoding.
 #[inline]
-pub fn push_value(row: &mut Page, text: Option<&[u8]>, column: Option<&Column>, scratch: &mut Vec<u8>) {
-    let Some(text) = text else { return row.push_value(Value::Null) };
-    scratch.clear();
-    row.push_value(match column.map(|column| column.kind) {
+pub fn value<'a>(text: Option<&'a [u8]>, column: Option<&Column>, scratch: &'a mut Vec<u8>) -> Value<'a> {
+    let Some(text) = text else { return Value::Null };
+    match column.map(|column| column.kind) {
         Some(Kind::Integer) => Value::Text(text).as_i64().map_or(Value::Text(text), Value::Int),
         Some(Kind::Blob) if push_unhexed(text, scratch) => Value::Blob(scratch),
         _ => Value::Text(text),
-    });
-}
-
-/// Adds the values of one line of COPY's text format.
-pub fn push_copy_line(row: &mut Page, line: &[u8], columns: &[Column], [unescaped, scratch]: &mut [Vec<u8>; 2]) {
-    let fields = line.strip_suffix(b"\n").unwrap_or(line).split(|&byte| byte == b'\t');
-    for (field, column) in fields.zip(columns) {
-        let text = if field.contains(&b'\\') { unescape(field, unescaped) } else { field };
-        push_value(row, (field != b"\\N").then_some(text), Some(column), scratch);
     }
 }
 
+/// Hands over one line of COPY's text format.
+pub fn emit_copy_line(row: &mut RowBuilder, line: &[u8], columns: &[Column], each: &mut EachRow) -> Result<()> {
+    let mut fields = line.strip_suffix(b"\n").unwrap_or(line).split(|&byte| byte == b'\t');
+    let field = |place: usize, scratch| {
+        let column = &columns[place];
+        Ok(match fields.next().ok_or_else(columns_changed)? {
+            b"\\N" => Value::Null,
+            // The backslash of its `\x` is its only escape.
+            [b'\\', hex @ ..] if column.kind == Kind::Blob => value(Some(hex), Some(column), scratch),
+            field if field.contains(&b'\\') => Value::Text(unescape(field, scratch)),
+            field => value(Some(field), Some(column), scratch),
+        })
+    };
+    row.emit(columns.len(), field, each)
+}
+
+pub fn columns_changed() -> Error {
+    Error::Unavailable("the columns changed while they were being read".into())
+}
+
 fn unescape<'a>(field: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
-    out.clear();
     let mut bytes = field.iter().copied();
     while let Some(byte) = bytes.next() {
         out.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
