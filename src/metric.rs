@@ -8,6 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, unknown};
 use crate::units;
 
+// What `db_work` counts.
+pub const ROWS_EXAMINED: &str = "rows examined";
+pub const VM_STEPS: &str = "VM steps";
+pub const BYTES_READ: &str = "bytes read";
+/// SQLite's default page cache. Until a database is larger, the filling cache looks like growth.
+pub const SQLITE_CACHE_BYTES: u64 = 2200 * 1024;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unit {
     Bytes,

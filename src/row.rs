@@ -53,6 +53,35 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Appends a tag and eight bytes: the number itself, or the length of the bytes that follow.
+    #[inline]
+    pub(crate) fn push_tagged(&self, out: &mut Vec<u8>) {
+        let (tag, word, rest) = match *self {
+            Value::Null => (b'n', 0, &[][..]),
+            Value::Int(number) => (b'i', number as u64, &[][..]),
+            Value::Float(number) => (b'f', number.to_bits(), &[][..]),
+            Value::Text(text) => (b't', text.len() as u64, text),
+            Value::Blob(blob) => (b'b', blob.len() as u64, blob),
+        };
+        out.push(tag);
+        out.extend_from_slice(&word.to_le_bytes());
+        out.extend_from_slice(rest);
+    }
+
+    /// Takes a value that `push_tagged` wrote off the start of `bytes`.
+    pub(crate) fn take_tagged(bytes: &mut &'a [u8]) -> Option<Value<'a>> {
+        let tag = *bytes.split_off_first()?;
+        let word = u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
+        Some(match tag {
+            b'n' => Value::Null,
+            b'i' => Value::Int(word as i64),
+            b'f' => Value::Float(f64::from_bits(word)),
+            b't' => Value::Text(bytes.split_off(..word as usize)?),
+            b'b' => Value::Blob(bytes.split_off(..word as usize)?),
+            _ => return None,
+        })
+    }
+
     /// The bytes of text or blob that the value holds.
     pub(crate) fn byte_len(&self) -> usize {
         match self {
@@ -99,7 +128,7 @@ impl From<i64> for Value<'_> {
 pub(crate) fn push_hex(bytes: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + 2 * bytes.len(), 0);
-    hex::encode_to_slice(bytes, &mut out[start..]).expect("two digits for each byte");
+    const_hex::encode_to_slice(bytes, &mut out[start..]).expect("two digits for each byte");
 }
 
 /// Appends sixteen bytes as a UUID is spelled.
@@ -116,7 +145,7 @@ pub(crate) fn push_unhexed(text: &[u8], out: &mut Vec<u8>) -> bool {
     let Some(digits) = text.strip_prefix(b"\\x") else { return false };
     let start = out.len();
     out.resize(start + digits.len() / 2, 0);
-    let decoded = hex::decode_to_slice(digits, &mut out[start..]).is_ok();
+    let decoded = const_hex::decode_to_slice(digits, &mut out[start..]).is_ok();
     if !decoded {
         out.truncate(start);
     }

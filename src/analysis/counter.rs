@@ -2,12 +2,13 @@
 
 use super::model::Curve;
 use super::series::{self, Sample, curvature, exponent, slope};
+use crate::metric::BYTES_READ;
 use crate::results::{Growth, Metric, StrategyResult};
 
 pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> Option<Curve> {
     let mut samples = series::telling(strategy, measured);
     // While the table fits SQLite's cache, reading it again reads no bytes.
-    let in_bytes = metric == Metric::DbWork && strategy.work_unit.as_deref() == Some(crate::db::cost::BYTES_READ);
+    let in_bytes = metric == Metric::DbWork && strategy.work_unit.as_deref() == Some(BYTES_READ);
     if in_bytes {
         samples.retain(|sample| !sample.fits_cache);
     }

@@ -2,15 +2,20 @@
 
 use super::model::Curve;
 use super::series::{self, Sample, curvature, exponent, slope};
+use crate::metric::SQLITE_CACHE_BYTES;
 use crate::results::{Growth, Metric, StrategyResult};
 
 const KIB: f64 = 1024.0;
-const SQLITE_CACHE: f64 = 2200.0 * KIB;
 /// What a session's temporary table may grow to before the server moves it to disk.
 const SERVER_BUFFERS: f64 = 16.0 * 1024.0 * KIB;
 /// Over fewer added rows than these, a real leak would hide in the noise.
 const ROWS_TO_SEE_IN_HEAP: f64 = 2000.0;
 const ROWS_TO_SEE_IN_RSS: f64 = 10_000.0;
+
+/// What the page caches of its SQLite connections hold when they are full.
+fn page_caches(strategy: &StrategyResult) -> f64 {
+    (SQLITE_CACHE_BYTES * strategy.workers.unwrap_or(1)) as f64
+}
 
 /// How far two runs of the same thing differ.
 fn noise(strategy: &StrategyResult, metric: Metric, value: f64) -> f64 {
@@ -28,7 +33,7 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
     let growth = classify(strategy, metric, &samples)?;
     let [.., before, last] = &samples[..] else { return None };
     let noise = noise(strategy, metric, last.value);
-    let cache = SQLITE_CACHE * strategy.workers.unwrap_or(1) as f64;
+    let cache = page_caches(strategy);
     match (growth, samples.last_chunk::<3>()) {
         (Growth::Flat, _) => {
             let band = noise.max(0.04 * last.value);
@@ -134,7 +139,7 @@ fn own_class(strategy: &StrategyResult, metric: Metric, samples: &[Sample]) -> O
     let first = three.map_or(before, |[first, ..]| first);
     let cache = match metric {
         Metric::ServerMemory => SERVER_BUFFERS,
-        _ if first.fits_cache => SQLITE_CACHE * strategy.workers.unwrap_or(1) as f64,
+        _ if first.fits_cache => page_caches(strategy),
         _ => 0.0,
     };
     if last.value - first.value <= 1.5 * cache + 2.0 * noise {

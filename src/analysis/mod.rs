@@ -7,6 +7,7 @@ pub mod gate;
 mod memory;
 pub mod model;
 mod series;
+pub mod standing;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -52,25 +53,6 @@ pub fn conclude(results: &mut Results) {
     results.verdict = verdict::decide(results);
 }
 
-/// Whether more rows would teach nothing: the classes are known, and a fit without the largest size predicts it.
-pub fn is_settled(strategy: &StrategyResult) -> bool {
-    let Some(last) = strategy.last_ok() else { return false };
-    let mut earlier = strategy.clone();
-    earlier.points.retain(|point| point.rows < last.rows);
-    let (now, before) = (Models::fit(strategy), Models::fit(&earlier));
-    [Metric::Rss, Metric::Heap, Metric::DbWork, Metric::Time].into_iter().all(|metric| {
-        let Some(fact) = last.get(metric) else { return true };
-        now.get(metric).zip(before.get(metric)).is_some_and(|(now, before)| {
-            let predicted = before.at(last.rows as f64);
-            now.growth == before.growth && (predicted.low..=predicted.high).contains(&fact)
-        })
-    })
-}
-
-pub fn has_flat_heap(strategy: &StrategyResult) -> bool {
-    Models::fit(strategy).get(Metric::Heap).is_some_and(|model| model.growth == Growth::Flat)
-}
-
 /// A split job is held against the same strategy on one worker, or else against the plain way to do the job.
 fn add_speed_ups(strategies: &mut [StrategyResult]) {
     let all = strategies.to_vec();
@@ -91,8 +73,4 @@ fn add_speed_ups(strategies: &mut [StrategyResult]) {
                 .extend(time_alone.zip(point.get(Metric::Time)).map(|(alone, split)| (Metric::SpeedUp, alone / split)));
         }
     }
-}
-
-pub fn has_time_forecast(strategy: &StrategyResult) -> bool {
-    Models::fit(strategy).get(Metric::Time).is_some()
 }

@@ -9,9 +9,9 @@ use clap::{Args, CommandFactory, Parser};
 use toml::{Spanned, Value};
 
 use super::Command;
-use crate::dataset::Lines;
 use crate::error::{Error, Result, refuse, unknown};
 use crate::stored;
+use crate::toml_lines::Lines;
 
 pub const FILE: &str = "rowgauge.toml";
 const FORMAT: i64 = 1;

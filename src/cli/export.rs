@@ -7,8 +7,9 @@ use clap::Args;
 use super::progress::Meter;
 use crate::db::source::Selection;
 use crate::error::Result;
+use crate::strategy::ExportStrategy;
+use crate::transfer::Export;
 use crate::transfer::parts::Shard;
-use crate::transfer::{Export, ExportStrategy};
 use crate::units::{self, parse_count};
 
 /// What is exported, and in which form.

@@ -8,11 +8,11 @@ use clap::{Args, Subcommand};
 use super::export::Subject;
 use super::progress::Meter;
 use super::say;
+use crate::checksum::fingerprint;
 use crate::db::Db;
 use crate::db::source::{KeySearch, Source};
 use crate::error::{OnPath, Result};
 use crate::transfer::gearman::Queue;
-use crate::transfer::parts;
 use crate::units::{self, parse_count, parse_duration};
 
 const EXAMPLES: &str = "\
@@ -62,7 +62,7 @@ impl Job {
     fn connect(&self) -> Result<Queue> {
         Queue::connect(
             &self.server,
-            &parts::fingerprint(&(self.subject.selection(), self.subject.spreadsheet, self.shards)),
+            &fingerprint(&(self.subject.selection(), self.subject.spreadsheet, self.shards)),
             self.shards,
         )
     }

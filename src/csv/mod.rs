@@ -2,6 +2,7 @@
 
 mod convention;
 mod dates;
+mod input;
 mod layout;
 mod numbers;
 mod reader;

@@ -1,17 +1,12 @@
 //! Reads a CSV file as rows of a table.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
 use super::convention::{Convention, DateOrder, DecimalMark, Side, Trouble};
-use super::layout::{self, HEAD_BYTES, Layout};
+use super::input::{Input, Text};
+use super::layout::{self, Layout};
 use super::records::{Field, Record, Records};
 use super::{dates, numbers, values};
 use crate::db::table::Table;
@@ -46,47 +41,6 @@ pub struct Skipped {
     pub null_rows: u64,
 }
 
-/// A file that can be read from its start any number of times at once.
-#[derive(Clone)]
-struct Input {
-    file: Arc<File>,
-    encoding: Option<&'static Encoding>,
-}
-
-struct Cursor {
-    file: Arc<File>,
-    position: Arc<AtomicU64>,
-}
-
-impl Read for Cursor {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.file.read_at(buffer, self.position.load(Relaxed))?;
-        self.position.fetch_add(read as u64, Relaxed);
-        Ok(read)
-    }
-}
-
-type Text = BufReader<Box<dyn Read + Send>>;
-
-impl Input {
-    fn text(&self, position: Arc<AtomicU64>) -> Text {
-        let bytes = Cursor { file: self.file.clone(), position };
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let decoded =
-            decoder.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes);
-        BufReader::with_capacity(128 * 1024, Box::new(decoded))
-    }
-
-    /// The records that follow the header.
-    fn records(&self, layout: &Layout, position: Arc<AtomicU64>) -> Result<Records<Text>> {
-        let mut text = self.text(position);
-        io::copy(&mut text.by_ref().take(layout.offset as u64), &mut io::sink())?;
-        let mut records = Records::new(text, layout.separator, layout.line);
-        records.read(&mut Record::default())?;
-        Ok(records)
-    }
-}
-
 /// Reads a CSV file as rows for a table, whose columns tell where the header is and how each value is read.
 pub struct CsvReader {
     input: Input,
@@ -97,8 +51,6 @@ pub struct CsvReader {
     engine: Engine,
     columns: Vec<Column>,
     conventions: Vec<Convention>,
-    /// Whether the text was converted to UTF-8, which turns an undecodable byte into U+FFFD.
-    transcoded: bool,
     can_hold_empty_row: bool,
     /// The fields in a row, as the first row shows them.
     width: Option<usize>,
@@ -113,22 +65,8 @@ impl CsvReader {
     }
 
     pub(crate) fn for_table(path: &Path, engine: Engine, table: &Table, options: &CsvOptions) -> Result<CsvReader> {
-        let encoding = options.encoding.as_ref().map(|label| {
-            let unknown = || {
-                Error::Input(format!(
-                    "unknown --encoding `{label}`; try windows-1252, iso-8859-2, shift_jis or utf-16le"
-                ))
-            };
-            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)
-        });
-        let input = Input {
-            file: Arc::new(seekable(path).on("read", path)?),
-            encoding: encoding.transpose()?.filter(|&encoding| encoding != UTF_8),
-        };
-        let (mut mark, mut head) = ([0; 3], Vec::new());
-        input.file.read_at(&mut mark, 0).on("read", path)?;
-        input.text(Arc::default()).take(HEAD_BYTES).read_to_end(&mut head).on("read", path)?;
-        let layout = layout::find(&head, table)?;
+        let input = Input::open(path, options.encoding.as_deref())?;
+        let layout = layout::find(&input.head().on("read", path)?, table)?;
         let columns: Vec<_> = layout.fields.iter().flatten().map(|&at| table.columns[at].clone()).collect();
         let given = |column: &Column| match column.kind.has_date() {
             true => options.date_order.map(|order| order as Side),
@@ -142,10 +80,6 @@ impl CsvReader {
                 .iter()
                 .map(|column| Convention { given: given(column), ..Convention::default() })
                 .collect(),
-            transcoded: Encoding::for_bom(&mark)
-                .map(|(marked, _)| marked)
-                .or(input.encoding)
-                .is_some_and(|encoding| encoding != UTF_8),
             can_hold_empty_row: table.key().is_none() && table.columns.iter().all(|column| column.nullable),
             skipped: Skipped { title_lines: layout.line - 1, ..Skipped::default() },
             width: None,
@@ -165,7 +99,7 @@ impl CsvReader {
 
     /// Parses on a second thread, and hands over pages of up to `rows` rows, each with the share of the file that has been read.
     pub(crate) fn pages(&mut self, rows: usize, mut each: impl FnMut(&Page, f64) -> Result<()>) -> Result<()> {
-        let (position, size) = (self.position.clone(), self.input.file.metadata()?.len().max(1));
+        let (position, size) = (self.position.clone(), self.input.size()?.max(1));
         page::pipeline(|page| self.fill(page, rows), |page| each(page, position.load(Relaxed) as f64 / size as f64))
     }
 
@@ -201,8 +135,9 @@ impl CsvReader {
     }
 
     fn check_decoding(&self, record: &Record) -> Result<()> {
-        let sound =
-            |field: Field| str::from_utf8(field.text).is_ok_and(|text| !self.transcoded || !text.contains('\u{fffd}'));
+        let sound = |field: Field| {
+            str::from_utf8(field.text).is_ok_and(|text| !self.input.is_transcoded() || !text.contains('\u{fffd}'))
+        };
         if record.text().is_ascii() {
             return Ok(());
         }
@@ -306,21 +241,6 @@ impl CsvReader {
         }
         Ok(())
     }
-}
-
-/// Reading ahead needs a file, so a pipe is first copied to a temporary one that has no name.
-fn seekable(path: &Path) -> io::Result<File> {
-    let mut stream: Box<dyn Read> = match path.to_str() {
-        Some("-") => Box::new(io::stdin().lock()),
-        _ => match File::open(path)? {
-            file if file.metadata()?.is_file() => return Ok(file),
-            pipe => Box::new(pipe),
-        },
-    };
-    let mut copy = tempfile::tempfile()?;
-    io::copy(&mut stream, &mut copy)?;
-    copy.rewind()?;
-    Ok(copy)
 }
 
 impl Reader for CsvReader {

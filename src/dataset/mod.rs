@@ -10,7 +10,6 @@ mod words;
 use std::path::Path;
 
 use self::generator::Generator;
-pub use self::spec::Lines;
 use crate::db::ddl::TableDef;
 use crate::error::{Result, unknown};
 use crate::stored;

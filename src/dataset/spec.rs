@@ -1,7 +1,5 @@
 //! Reads a spec. Every error points at its line.
 
-use std::ops::Range;
-
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -9,6 +7,7 @@ use super::column::ColumnSpec;
 use super::{Dataset, Rows, TablePlan};
 use crate::db::ddl::TableDef;
 use crate::error::{Error, Result, refuse, unknown};
+use crate::toml_lines::Lines;
 use crate::units;
 
 #[derive(Deserialize)]
@@ -32,28 +31,6 @@ struct TableSpec {
     indexes: Vec<Spanned<Vec<String>>>,
     #[serde(alias = "column")]
     columns: Vec<Spanned<ColumnSpec>>,
-}
-
-/// Puts errors on the lines of a TOML text.
-pub struct Lines<'a>(pub &'a str);
-
-impl Lines<'_> {
-    pub fn at(&self, span: Range<usize>, error: Error) -> Error {
-        error.at(format_args!(
-            "line {}",
-            self.0.as_bytes()[..span.start].iter().filter(|&&byte| byte == b'\n').count() + 1
-        ))
-    }
-
-    pub fn read<T, U>(&self, value: &Spanned<T>, read: impl FnOnce(&T) -> Result<U>) -> Result<U> {
-        read(value.get_ref()).map_err(|error| self.at(value.span(), error))
-    }
-
-    pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(self.0).map_err(|error| {
-            self.at(error.span().unwrap_or_default(), Error::Input(error.message().trim().replace('\n', "; ")))
-        })
-    }
 }
 
 pub fn parse(name: &str, text: &str) -> Result<Dataset> {

@@ -6,12 +6,6 @@ use super::{Db, Engine};
 use crate::error::Result;
 use crate::meter::relay::LastQuestion;
 
-pub const ROWS_EXAMINED: &str = "rows examined";
-pub const VM_STEPS: &str = "VM steps";
-pub const BYTES_READ: &str = "bytes read";
-/// SQLite's default page cache. Until a database is larger, the filling cache looks like growth.
-pub const SQLITE_CACHE_BYTES: u64 = 2_200_000;
-
 /// Turns off SQLite's global allocation lock. Call it before anything has used SQLite.
 pub fn tune_sqlite() {
     #[cfg(feature = "sqlite")]

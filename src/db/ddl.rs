@@ -38,10 +38,40 @@ pub struct TableDef {
     pub indexes: Vec<(Vec<String>, bool)>,
 }
 
+/// MySQL can index a VARCHAR of this length.
+const LONGEST_VARCHAR: u32 = 255;
+/// InnoDB refuses a table whose row could pass about this.
+const MYSQL_ROW_BYTES: u32 = 7500;
+
+impl TableDef {
+    fn is_indexed(&self, column: &ColumnDef) -> bool {
+        let mut indexes = self.indexes.iter().map(|(columns, _)| columns).chain([&self.key]);
+        column.references.is_some() || indexes.any(|columns| columns.contains(&column.name))
+    }
+}
+
 impl SqlType {
+    /// The most that it takes of a row in MySQL.
+    fn mysql_bytes(&self) -> u32 {
+        match *self {
+            SqlType::Text(length @ ..=LONGEST_VARCHAR) => 4 * length,
+            SqlType::Blob(length @ ..=LONGEST_VARCHAR) => length,
+            SqlType::Uuid => 4 * 36,
+            SqlType::Text(_) | SqlType::Blob(_) => 40,
+            _ => 8,
+        }
+    }
+
+    /// A type for the same values that MySQL can keep outside the row.
+    fn unbounded(&self) -> SqlType {
+        match self {
+            SqlType::Text(_) | SqlType::Uuid => SqlType::Text(u32::MAX),
+            SqlType::Blob(_) => SqlType::Blob(u32::MAX),
+            other => other.clone(),
+        }
+    }
+
     fn spelled(&self, engine: Engine) -> String {
-        /// MySQL can index a VARCHAR of this length, and fit many in a row.
-        const LONGEST_VARCHAR: u32 = 255;
         match (self, engine) {
             (SqlType::Int, Engine::Sqlite) => "INTEGER".into(),
             (SqlType::Int, _) => "BIGINT".into(),
@@ -66,7 +96,7 @@ impl SqlType {
 
 /// It holds the name, since a comment survives RENAME and LIKE. In hex, so that it needs no escaping.
 fn mark(name: &str) -> String {
-    format!("made by rowgauge as {}.", hex::encode(name))
+    format!("made by rowgauge as {}.", const_hex::encode(name))
 }
 
 pub fn is_ours(table: &Table) -> bool {
@@ -87,11 +117,14 @@ fn reference(engine: Engine, column: &ColumnDef) -> Option<String> {
 pub fn create(db: &Db, table: &TableDef) -> Result<()> {
     let engine = db.engine();
     let (name, mark) = (engine.quote(&table.name), mark(&table.name));
+    let row_bytes: u32 = table.columns.iter().map(|column| column.sql_type.mysql_bytes()).sum();
+    let too_wide = engine == Engine::Mysql && row_bytes > MYSQL_ROW_BYTES;
     let column = |column: &ColumnDef| {
+        let moved_out = (too_wide && !table.is_indexed(column)).then(|| column.sql_type.unbounded());
         format!(
             "{} {}{}",
             engine.quote(&column.name),
-            column.sql_type.spelled(engine),
+            moved_out.as_ref().unwrap_or(&column.sql_type).spelled(engine),
             if column.nullable { "" } else { " NOT NULL" }
         )
     };
@@ -143,7 +176,6 @@ pub fn create_copy(db: &Db, name: &str, source: &super::source::Source, key: &[u
     let engine = db.engine();
     let names: Vec<_> = (1..=source.width).map(|number| format!("c{number}")).collect();
     let key_list = key.iter().map(|&at| names[at].as_str()).collect::<Vec<_>>().join(", ");
-    db.run(&format!("DROP TABLE IF EXISTS {name}"))?;
     if engine == Engine::Sqlite {
         // A column without a type stores whatever it is given, unchanged.
         let column = |at: usize| {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::query::Order;
 use super::source::{KeySearch, Source};
+use super::table::Table;
 use super::{Db, Engine};
 use crate::error::{Error, Result, refuse};
 use crate::row::{Column, Kind, find_column};
@@ -149,7 +150,7 @@ fn mark_nulls(db: &Db, source: &mut Source, columns: &[usize]) -> Result<bool> {
 
 /// Why a key's values would compare otherwise than they sort, if they would.
 fn sorts_otherwise(db: &Db, source: &Source, key: &Terms) -> Result<Option<&'static str>> {
-    let is_stored = source.table.as_ref().is_some_and(|table| table.rowid.is_some() || !table.indexes.is_empty());
+    let is_stored = source.table.as_ref().is_some_and(Table::is_stored);
     let by_index = source
         .table
         .as_ref()

@@ -17,6 +17,7 @@ pub mod snapshot;
 pub mod source;
 mod sqlite;
 pub mod table;
+pub mod turn;
 pub mod url;
 mod write_sql;
 

@@ -75,10 +75,6 @@ pub fn share(db: &Db, source: &Source, count: usize) -> Result<Vec<Connection>> 
             transactions?
         }
     };
-    if db.engine() == Engine::Postgres && source.is_in_table_key_order() {
-        // Without statistics, as after a load, the planner would gather each range by bitmap and then sort it.
-        readers.iter().try_for_each(|reader| reader.run("SET LOCAL enable_bitmapscan = off"))?;
-    }
     transactions.into_iter().for_each(Transaction::leave_open);
     Ok(readers.into_iter().map(Db::into_connection).collect())
 }

@@ -96,6 +96,11 @@ impl Table {
             .map(|index| &index.columns[..])
     }
 
+    /// Whether it is known to be a table with rows of its own, and no view.
+    pub fn is_stored(&self) -> bool {
+        self.rowid.is_some() || !self.indexes.is_empty()
+    }
+
     pub fn has_unique_index_on(&self, columns: &[usize]) -> bool {
         let same =
             |index: &Index| index.columns.len() == columns.len() && columns.iter().all(|at| index.columns.contains(at));

@@ -27,7 +27,9 @@ impl Session {
         let mut criterion = defaults.configure_from_args();
         let baseline = gate.as_ref().and_then(Option::as_ref);
         let asked = &self.gated_sizes(baseline)?;
-        for rows in self.sweep.within_own_data(if asked.is_empty() { &DEFAULT_SIZES } else { asked })? {
+        let sizes = self.sweep.within_own_data(if asked.is_empty() { &DEFAULT_SIZES } else { asked })?;
+        self.sweep.plan_call_sites(&sizes)?;
+        for rows in sizes {
             let mut arena = None;
             for index in 0..self.sweep.entries.len() {
                 if !self.sweep.is_due(index, rows) {
@@ -42,13 +44,14 @@ impl Session {
                     }
                 }
             }
+            arena.iter_mut().try_for_each(|arena| self.sweep.find_call_sites(arena))?;
         }
         criterion.final_summary();
         self.sweep.drop_unmeasured();
         if self.sweep.results.is_empty() {
             return Ok(None);
         }
-        self.sweep.profile_all()?;
+        self.sweep.finish_call_sites()?;
         let results = self.results();
         if gate.is_some() { self.judge(baseline) } else { self.finish(results) }.map(Some)
     }

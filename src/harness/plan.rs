@@ -30,7 +30,8 @@ const MAX_ENTRIES: usize = 100;
 /// Also returns the database's name and version.
 pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBar) -> Result<(Sweep, String)> {
     let (trials, asked) = (&what.trials, &what.strategies);
-    let workload = workload(job, &what.data, asked)?;
+    let timeout = trials.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    let workload = workload(job, &what.data, asked, timeout)?;
     let entries = entries(job, asked, functions, &workload)?;
     let latency = trials.latency.unwrap_or_default();
     let any = |test: fn(&Strategy) -> bool| entries.iter().any(|entry| test(&entry.strategy));
@@ -81,16 +82,13 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
         churn: trials.churn,
         max_time: trials.max_time.unwrap_or(Duration::from_secs(if quick { 20 } else { 120 })),
     };
-    let limits = Limits {
-        time: trials.timeout.unwrap_or(DEFAULT_TIMEOUT),
-        memory: trials.memory_limit.unwrap_or(machine::memory() / 2),
-    };
+    let limits = Limits { time: timeout, memory: trials.memory_limit.unwrap_or(machine::memory() / 2) };
     let runner =
         Runner { workload, limits, latency, row_cost: RowCost(trials.row_cost.unwrap_or_default()), redis, folder };
     Ok((Sweep::new(runner, entries, schedule, progress), version))
 }
 
-fn workload(job: Job, options: &DataOptions, asked: &StrategyOptions) -> Result<Workload> {
+fn workload(job: Job, options: &DataOptions, asked: &StrategyOptions, timeout: Duration) -> Result<Workload> {
     let url: Option<DbUrl> = options.db.as_deref().map(str::parse).transpose()?;
     let selection = options.table.as_ref().map(Selection::table).or(options.query.as_ref().map(Selection::query));
     let data = match (&options.dataset, &options.setup, &url, &selection) {
@@ -109,7 +107,8 @@ fn workload(job: Job, options: &DataOptions, asked: &StrategyOptions) -> Result<
         (dataset, ..) => Data::Dataset(Dataset::load(dataset.as_deref().unwrap_or(job.default_dataset()))?),
     };
     let server = url.as_ref().and_then(DbUrl::server).cloned();
-    Ok(Workload { job, data, server, selection, key: options.key.clone(), verify: asked.verify.clone() })
+    let setup_timeout = 10 * timeout.max(Duration::from_secs(1));
+    Ok(Workload { job, data, server, selection, key: options.key.clone(), verify: asked.verify.clone(), setup_timeout })
 }
 
 fn built_ins(job: Job, asked: &StrategyOptions, has_own: bool, workload: &Workload) -> Result<Vec<Strategy>> {

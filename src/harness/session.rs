@@ -93,6 +93,7 @@ impl Session {
         } else {
             self.sweep.run_at(sizes)?
         }
+        self.sweep.finish_call_sites()?;
         if self.options.forecast.confirm {
             self.sweep.results = self.results().strategies;
             self.sweep.confirm(self.outline.options.forecast)?;
@@ -113,11 +114,12 @@ impl Session {
     }
 
     pub fn compare(mut self) -> Result<Results> {
-        self.measure(&self.options.what.trials.rows.clone())?;
+        let sizes = self.options.what.trials.rows.clone();
         // Call sites are seen only in the page.
         if self.options.what.trials.report.is_some() {
-            self.sweep.profile_all()?;
+            self.sweep.plan_call_sites(&sizes)?;
         }
+        self.measure(&sizes)?;
         let results = self.results();
         self.finish(results)
     }
@@ -143,7 +145,8 @@ impl Session {
             DEFAULT_ROWS
         })])?[0];
         let file = self.sweep.runner.folder.join("dhat-heap.json");
-        let strategy = self.sweep.profile(rows, &[0], file.clone())?.swap_remove(0);
+        let mut arena = self.sweep.arena(rows)?;
+        let strategy = self.sweep.profile(&mut arena, &[0], file.clone())?.swap_remove(0);
         self.progress.finish_and_clear();
         if let Some(point) = strategy.trouble().filter(|point| point.outcome != Outcome::WrongOutput) {
             let why = [&point.detail, &point.evidence].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n");

@@ -10,11 +10,11 @@ use crate::db::{Access, Db};
 use crate::error::Result;
 use crate::results::Destination;
 use crate::row::{Column, Reader, Writer};
+use crate::strategy::ExportStrategy as By;
 use crate::strategy::range_shards::Ranges;
 use crate::strategy::shared_output::SharedOutput;
 use crate::strategy::workers::{self, Worker};
 use crate::strategy::{Cursor, Keyset, TableWriter, modulo};
-use crate::transfer::ExportStrategy as By;
 
 pub const COPY_TABLE: &str = "rowgauge_copy";
 

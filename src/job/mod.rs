@@ -20,7 +20,7 @@ use crate::db::Engine;
 use crate::db::source::Source;
 use crate::error::Result;
 use crate::results::Destination;
-use crate::transfer::ExportStrategy;
+use crate::strategy::ExportStrategy;
 
 /// What must be done. It defines the right result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

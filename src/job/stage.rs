@@ -7,6 +7,8 @@ use crate::db::url::Server;
 use crate::db::{Access, Db, DbUrl, ddl};
 use crate::error::{Result, refuse};
 
+const COPY_FILE: &str = "copy.sqlite";
+
 /// A table that a writing job is judged by.
 pub struct TableCheck {
     /// Its name as SQL.
@@ -34,7 +36,7 @@ pub struct Stage {
     pub checks: Option<Vec<TableCheck>>,
     url: DbUrl,
     server: Option<Server>,
-    /// Never written to. None for the user's own data.
+    /// Its own tables are never written to. None for the user's own data.
     seeded: Option<ScratchDb>,
     /// The state that trials start from, where that is not the seeded one.
     start: Option<ScratchDb>,
@@ -123,13 +125,7 @@ impl Stage {
 
     /// Makes the empty table that an export to a table fills: in `db` if that is a scratch server's, or else in a new file.
     pub fn fresh_copy_table(&self, db: &DbUrl, folder: &ScratchFolder) -> Result<DbUrl> {
-        let url = if self.server.is_some() {
-            db.clone()
-        } else {
-            let path = folder.join("copy.sqlite");
-            scratch::remove_sqlite(&path);
-            DbUrl::Sqlite(path)
-        };
+        let url = if self.server.is_some() { db.clone() } else { DbUrl::Sqlite(folder.join(COPY_FILE)) };
         if let Some(source) = &self.source {
             ddl::create_copy(
                 &Db::connect(&url, Access::Create)?,
@@ -139,6 +135,14 @@ impl Stage {
             )?;
         }
         Ok(url)
+    }
+
+    pub fn remove_copy_table(&self, db: &DbUrl, folder: &ScratchFolder) -> Result<()> {
+        if self.server.is_some() {
+            return Db::connect(db, Access::ReadWrite)?.run(&format!("DROP TABLE IF EXISTS {COPY_TABLE}"));
+        }
+        scratch::remove_sqlite(&folder.join(COPY_FILE));
+        Ok(())
     }
 
     pub fn copy_table_query() -> String {

@@ -13,8 +13,12 @@ use crate::db::table::Table;
 use crate::db::url::Server;
 use crate::db::{Access, Db, DbUrl, Engine, ddl};
 use crate::error::{Error, OnPath, Result, refuse};
-use crate::meter::watch::{self, Ending, Limits};
+use crate::meter::{
+    self,
+    watch::{self, Ending, Limits},
+};
 use crate::transfer::Export;
+use crate::units;
 
 pub enum Data {
     Dataset(Dataset),
@@ -35,6 +39,8 @@ pub struct Workload {
     /// Applies to whichever table is the source.
     pub key: Option<String>,
     pub verify: Option<String>,
+    /// How long `--setup` may take at one size.
+    pub setup_timeout: Duration,
 }
 
 impl Workload {
@@ -123,11 +129,17 @@ impl Workload {
         let log = folder.join("setup.log");
         let mut command = setup.launch(scratch.url(), &[("rows", rows.to_string())]).command();
         pass_database(command.stderr(File::create(&log)?), scratch.url());
-        match watch::run(&mut command, Limits { time: Duration::MAX, memory: u64::MAX }, true)?.ending {
+        match watch::run(&mut command, Limits { time: self.setup_timeout, memory: u64::MAX }, true)?.ending {
             Ending::Exited(status) if !status.success() => Err(Error::Unavailable(format!(
                 "--setup `{}` failed with {status}\n{}",
                 setup.shown,
-                watch::last_lines(&log)
+                meter::log::last_lines(&log)
+            ))),
+            Ending::OutOfTime => Err(Error::Unavailable(format!(
+                "--setup `{}` had not ended after {} at {}; it gets ten times --timeout, and at least ten seconds",
+                setup.shown,
+                units::seconds(self.setup_timeout.as_secs_f64()),
+                units::rows(rows)
             ))),
             _ if Table::names(&scratch.connect()?)?.is_empty() => {
                 refuse!(
@@ -158,10 +170,7 @@ impl Workload {
 
     /// The rows of the source table, or else of all tables. A query's own rows need not grow with its input.
     fn data_rows(&self, db: &Db, source: Option<&Source>) -> Result<u64> {
-        let tables = match source
-            .and_then(|source| source.table.as_ref())
-            .filter(|table| !table.indexes.is_empty() || table.rowid.is_some())
-        {
+        let tables = match source.and_then(|source| source.table.as_ref()).filter(|table| table.is_stored()) {
             Some(table) => vec![table.quoted.clone()],
             None => Table::names(db)?.iter().map(|name| db.engine().quote(name)).collect(),
         };

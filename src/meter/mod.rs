@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod file_watch;
 pub mod heap;
+pub mod log;
 pub mod machine;
 pub mod process;
 pub mod profile;

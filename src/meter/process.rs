@@ -2,7 +2,9 @@
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::mpsc::{self, Receiver};
 
 /// The value of `name: value` in a file under `/proc`.
 pub(super) fn proc_field(path: &str, name: &str) -> Option<String> {
@@ -88,6 +90,22 @@ pub fn adopt_orphans() {
     unsafe {
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
     }
+}
+
+/// A channel that hears when the child has ended. Its status is left for its owner to collect.
+pub fn exit_of(child: &Child) -> Receiver<()> {
+    let ((ended, exit), id) = (mpsc::channel(), child.id());
+    std::thread::spawn(move || {
+        // SAFETY: `siginfo_t` is plain numbers, and waitid only fills it in.
+        unsafe { libc::waitid(libc::P_PID, id, &mut std::mem::zeroed(), libc::WEXITED | libc::WNOWAIT) };
+        ended.send(())
+    });
+    exit
+}
+
+/// A path that runs this program again, even after a rebuild has replaced its file.
+pub fn own_program() -> PathBuf {
+    std::env::current_exe().ok().filter(|program| program.exists()).unwrap_or_else(|| "/proc/self/exe".into())
 }
 
 /// Waits for the child, and returns its status and the peak RSS of the largest process in its tree.

@@ -1,16 +1,13 @@
 //! Runs a child under limits, samples its memory, and leaves no process behind.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use super::process::tie_to_parent;
+use super::process::{exit_of, tie_to_parent};
 use super::tree::Tree;
 use crate::error::Result;
-use crate::{interrupt, secret};
+use crate::interrupt;
 
 const TIMELINE_POINTS: usize = 120;
 
@@ -51,6 +48,7 @@ impl Drop for Running {
 pub fn run(command: &mut Command, limits: Limits, count_root: bool) -> Result<Watched> {
     let started = Instant::now();
     let child = tie_to_parent(command).process_group(0).spawn()?;
+    let exit = exit_of(&child);
     let mut running = Running { tree: Tree::new(child.id()), child };
     let (mut peak, mut timeline) = (0, Vec::new());
     let ending = loop {
@@ -67,16 +65,15 @@ pub fn run(command: &mut Command, limits: Limits, count_root: bool) -> Result<Wa
             timeline = thinned(&timeline);
         }
         let elapsed = started.elapsed();
+        // Often while the trial is young, and never for more than a twentieth of a core.
+        let pause = (elapsed / 50)
+            .clamp(Duration::from_millis(1), Duration::from_millis(10))
+            .max((elapsed - before) * 20)
+            .min(Duration::from_millis(200));
         match () {
             () if peak > limits.memory => break Ending::OutOfMemory,
             () if elapsed > limits.time => break Ending::OutOfTime,
-            // Often while the trial is young, and never for more than a twentieth of a core.
-            () => std::thread::sleep(
-                (elapsed / 50)
-                    .clamp(Duration::from_millis(1), Duration::from_millis(10))
-                    .max((elapsed - before) * 20)
-                    .min(Duration::from_millis(200)),
-            ),
+            () => _ = exit.recv_timeout(pause),
         }
     };
     Ok(Watched { ending, peak, timeline: thinned(&timeline) })
@@ -87,22 +84,4 @@ fn thinned(timeline: &[(f32, u64)]) -> Vec<(f32, u64)> {
     let slice = timeline.last().map_or(1.0, |&(seconds, _)| seconds / TIMELINE_POINTS as f32);
     let slices = timeline.chunk_by(|a, b| (a.0 / slice) as u32 == (b.0 / slice) as u32);
     slices.filter_map(|samples| samples.iter().copied().max_by_key(|&(_, bytes)| bytes)).collect()
-}
-
-/// The last lines of a log, without passwords or control characters.
-pub fn last_lines(log: &Path) -> String {
-    const LINES: usize = 8;
-    const BYTES: u64 = 2000;
-    let mut tail = Vec::new();
-    let mut cut = false;
-    if let Ok(mut file) = File::open(log) {
-        cut = file.seek(SeekFrom::End(-(BYTES as i64))).is_ok();
-        let _ = file.take(BYTES).read_to_end(&mut tail);
-    }
-    let text = String::from_utf8_lossy(&tail);
-    // The word that was cut may be the end of a password.
-    let text = if cut { text.trim_start_matches(|c: char| !c.is_whitespace()) } else { &text };
-    let text = secret::redact(&console::strip_ansi_codes(text)).replace(|c: char| c.is_control() && c != '\n', " ");
-    let lines: Vec<_> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
-    lines[lines.len().saturating_sub(LINES)..].join("\n")
 }

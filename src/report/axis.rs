@@ -7,6 +7,30 @@ use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, Value
 use crate::metric::Unit;
 
 const MOST_TICKS: usize = 6;
+const MINUTE: f64 = 60.0;
+const HOUR: f64 = 60.0 * MINUTE;
+const DAY: f64 = 24.0 * HOUR;
+/// Round times past ten seconds, each about twice or three times the last.
+const CLOSE_TIMES: [f64; 16] = [
+    30.0,
+    MINUTE,
+    2.0 * MINUTE,
+    5.0 * MINUTE,
+    10.0 * MINUTE,
+    20.0 * MINUTE,
+    HOUR,
+    2.0 * HOUR,
+    5.0 * HOUR,
+    12.0 * HOUR,
+    DAY,
+    2.0 * DAY,
+    5.0 * DAY,
+    10.0 * DAY,
+    30.0 * DAY,
+    100.0 * DAY,
+];
+/// The same, each about ten times the last.
+const FAR_TIMES: [f64; 6] = [2.0 * MINUTE, 20.0 * MINUTE, 3.0 * HOUR, 2.0 * DAY, 30.0 * DAY, 365.0 * DAY];
 
 #[derive(Clone)]
 pub struct Axis {
@@ -28,7 +52,7 @@ impl Axis {
         if !prefer_logarithmic && most / least < 20.0 || unit == Unit::Share {
             return Axis::from_zero(unit, most);
         }
-        let margin = (most / least).powf(0.05).max(1.25).max((4.0 * least / most).sqrt());
+        let margin = (most / least).powf(0.05).max(1.25).max((6.5 * least / most).sqrt());
         let (low, high) = (least / margin, most * margin);
         let within =
             |ticks: Vec<f64>| -> Vec<f64> { ticks.into_iter().filter(|tick| (low..=high).contains(tick)).collect() };
@@ -40,26 +64,15 @@ impl Axis {
                 .map(|step| within((0..64).step_by(step).map(|power| 2f64.powi(power)).collect()))
                 .to_vec(),
             Unit::Seconds if high > 200.0 => {
-                vec![within(vec![
-                    1e-6,
-                    1e-5,
-                    1e-4,
-                    1e-3,
-                    0.01,
-                    0.1,
-                    1.0,
-                    10.0,
-                    120.0,
-                    1200.0,
-                    10_800.0,
-                    172_800.0,
-                    2_592_000.0,
-                    31_536_000.0,
-                ])]
+                let short = decades(&[1.0]).into_iter().filter(|&tick| tick <= 10.0);
+                let with_short = |long: &[f64]| short.clone().chain(within(long.to_vec())).collect();
+                vec![with_short(&CLOSE_TIMES), with_short(&FAR_TIMES)]
             }
             _ => vec![decades(&[1.0, 2.0, 5.0]), decades(&[1.0, 3.0]), decades(&[1.0])],
         };
-        let ticks = choices.iter().find(|ticks| ticks.len() <= MOST_TICKS).unwrap_or(&choices[choices.len() - 1]);
+        let few = choices.iter().position(|ticks| ticks.len() <= MOST_TICKS).unwrap_or(choices.len() - 1);
+        // Where one choice has too many and the next too few, the first is thinned.
+        let ticks = &choices[if choices[few].len() < 2 { few.saturating_sub(1) } else { few }];
         Axis {
             unit,
             logarithmic: true,
@@ -124,5 +137,22 @@ impl Ranged for Axis {
 impl ValueFormatter<f64> for Axis {
     fn format_ext(&self, value: &f64) -> String {
         self.label(*value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_logarithmic_axis_can_always_be_read() {
+        for unit in [Unit::Seconds, Unit::Bytes, Unit::Count] {
+            for (least, span) in
+                (0..50).flat_map(|step| [1.0, 2.5, 7.0, 40.0, 1e3].map(|span| (1.3f64.powi(step), span)))
+            {
+                let ticks = Axis::over(unit, [least, least * span], true).ticks;
+                assert!((2..=MOST_TICKS).contains(&ticks.len()), "{least} to {}: {ticks:?}", least * span);
+            }
+        }
     }
 }

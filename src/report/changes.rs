@@ -1,6 +1,7 @@
 //! What changed between two runs.
 
-use super::tables::{Cell, Table, Tone, heading};
+use super::cells::{Cell, Table, Tone};
+use super::prose::heading;
 use crate::metric::Nature;
 use crate::results::{Growth, Metric, Outcome, Point, Results, StrategyResult};
 use crate::units;

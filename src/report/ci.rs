@@ -36,7 +36,7 @@ pub fn csv(results: &Results) -> String {
 /// Without a gate, each strategy's result is its one test.
 pub fn junit(results: &Results) -> String {
     let outcomes: Vec<_> = results.strategies.iter().map(gate::outcome).collect();
-    let mut suite = TestSuite::new(super::tables::heading(results));
+    let mut suite = TestSuite::new(super::prose::heading(results));
     for check in if results.checks.is_empty() { &outcomes } else { &results.checks } {
         let mut status = match check.status {
             Status::Passed => TestCaseStatus::success(),

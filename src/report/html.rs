@@ -2,10 +2,11 @@
 
 use askama::Template;
 
+use super::cells::{Cell, Table, Tone};
 use super::changes::{self, Changes};
 use super::chart::{self, Chart};
 use super::charts;
-use super::tables::{self, Cell, Table, Tone};
+use super::{prose, tables};
 use crate::error::{Error, Result};
 use crate::results::{Metric, Results, StrategyResult};
 use crate::units;
@@ -97,10 +98,10 @@ pub fn render(results: &Results, against: Option<&Results>) -> Result<String> {
     let (forecast, rest): (Vec<_>, Vec<_>) = results.strategies.iter().partition(is_forecast);
     let page = Page {
         results,
-        heading: tables::heading(results),
-        gate: tables::gate(results),
+        heading: prose::heading(results),
+        gate: prose::gate(results),
         summary: tables::summary(results),
-        troubles: tables::troubles(results, false),
+        troubles: prose::troubles(results, false),
         changes: against.map(|old| changes::between(old, results)),
         decision: figures(charts::decision(results))?,
         not_forecast: rest

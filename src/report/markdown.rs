@@ -1,7 +1,8 @@
 //! The report as Markdown, for a pull request or a job summary.
 
+use super::cells::{Cell, Table, Tone};
 use super::changes;
-use super::tables::{self, Table, Tone};
+use super::{prose, tables};
 use crate::results::Results;
 
 /// Escapes what Markdown, HTML or a mention would act on.
@@ -26,7 +27,7 @@ fn table(table: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let header = line(table.columns.iter().map(|column| text(&column.header)).collect());
     let rule = line(table.columns.iter().map(|column| if column.numeric { "--:" } else { "---" }.to_owned()).collect());
-    let cell = |(cell, _): &(&tables::Cell, bool)| {
+    let cell = |(cell, _): &(&Cell, bool)| {
         if matches!(cell.tone, Tone::Good | Tone::Bad) { format!("**{}**", text(&cell.text)) } else { text(&cell.text) }
     };
     let rows: String = table.rows().iter().map(|row| line(row.iter().map(cell).collect())).collect();
@@ -38,8 +39,8 @@ fn list(items: &[String]) -> Option<String> {
 }
 
 pub fn render(results: &Results, against: Option<&Results>) -> String {
-    let mut blocks = vec![format!("## rowgauge: {}\n", text(&tables::heading(results)))];
-    match tables::gate(results) {
+    let mut blocks = vec![format!("## rowgauge: {}\n", text(&prose::heading(results)))];
+    match prose::gate(results) {
         Some((summary, open)) => {
             blocks.extend([format!("**{}**\n", text(&summary.text))].into_iter().chain(list(&open)))
         }
@@ -49,7 +50,7 @@ pub fn render(results: &Results, against: Option<&Results>) -> String {
         blocks.extend(changes.table.iter().map(table).chain(list(&changes.sentences)));
     }
     blocks.push(table(&tables::measured(results)));
-    blocks.extend(list(&tables::troubles(results, false)));
+    blocks.extend(list(&prose::troubles(results, false)));
     blocks.extend(tables::details(results).iter().map(table));
     blocks.join("\n")
 }

@@ -1,6 +1,7 @@
 //! Results in, text out.
 
 mod axis;
+mod cells;
 mod changes;
 mod chart;
 mod charts;
@@ -8,6 +9,7 @@ mod ci;
 mod html;
 mod labels;
 mod markdown;
+mod prose;
 mod tables;
 mod terminal;
 

@@ -1,88 +1,11 @@
-//! The tables of a report, as plain cells. The terminal, Markdown and HTML each lay them out in their own way.
+//! Decides what each table shows.
 
+use super::cells::{Cell, Table, Tone};
 use crate::metric::Nature;
-use crate::results::{Destination, Estimate, Growth, Metric, Outcome, Point, Results, Status, StrategyResult};
+use crate::results::{Destination, Estimate, Growth, Metric, Outcome, Point, Results, StrategyResult};
 use crate::units;
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Tone {
-    #[default]
-    Plain,
-    Good,
-    Warning,
-    Bad,
-}
-
-#[derive(Clone, Default)]
-pub struct Cell {
-    pub text: String,
-    pub tone: Tone,
-}
-
-impl<T: Into<String>> From<T> for Cell {
-    fn from(text: T) -> Cell {
-        Cell { text: text.into(), tone: Tone::Plain }
-    }
-}
-
-impl Cell {
-    pub fn toned(text: impl Into<String>, tone: Tone) -> Cell {
-        Cell { text: text.into(), tone }
-    }
-}
-
-pub struct Column {
-    pub header: String,
-    pub numeric: bool,
-    pub cells: Vec<Cell>,
-}
-
-/// Its first column names each row.
-pub struct Table {
-    pub title: String,
-    pub columns: Vec<Column>,
-}
-
-impl Table {
-    pub fn new(title: impl Into<String>) -> Table {
-        Table { title: title.into(), columns: Vec::new() }
-    }
-
-    /// Adds a column, unless none of its cells has anything to say.
-    pub fn with<T>(mut self, header: &str, numeric: bool, rows: &[T], cell: impl Fn(&T) -> Option<Cell>) -> Table {
-        let cells: Vec<_> = rows.iter().map(cell).collect();
-        if cells.iter().any(Option::is_some) {
-            self.columns.push(Column {
-                header: header.to_owned(),
-                numeric,
-                cells: cells.into_iter().map(|cell| cell.unwrap_or("-".into())).collect(),
-            });
-        }
-        self
-    }
-
-    pub fn rows(&self) -> Vec<Vec<(&Cell, bool)>> {
-        let rows = self.columns.first().map_or(0, |column| column.cells.len());
-        (0..rows).map(|row| self.columns.iter().map(|column| (&column.cells[row], column.numeric)).collect()).collect()
-    }
-
-    pub fn if_filled(self) -> Option<Table> {
-        (self.columns.len() > 1).then_some(self)
-    }
-}
-
 pub const HEADLINE: [Metric; 4] = [Metric::Rss, Metric::Heap, Metric::Time, Metric::RowsPerSecond];
-
-pub fn heading(results: &Results) -> String {
-    let options = &results.options;
-    let mut text = format!("{} of {} on {}", results.job, options.data, results.environment.database);
-    for (seconds, what) in [(options.latency, "per round trip"), (options.row_cost, "of CPU per row")] {
-        if seconds > 0.0 {
-            text += &format!(", with {} {what}", units::seconds(seconds));
-        }
-    }
-    text
-}
 
 /// The point that stands for a strategy: where it went wrong, or else the largest size that all sound ones reached.
 fn shown_point<'a>(results: &Results, strategy: &'a StrategyResult) -> Option<&'a Point> {
@@ -187,8 +110,11 @@ pub fn growth_cell(growth: Growth, metric: Metric, text: String) -> Cell {
     Cell::toned(text, tone)
 }
 
+/// A wide range is lopsided, and a single ± would put its low end below nothing.
 fn plus_minus(estimate: Estimate) -> String {
-    format!("±{:.0}%", (estimate.high - estimate.value).max(estimate.value - estimate.low) / estimate.value * 100.0)
+    let [down, up] =
+        [estimate.value - estimate.low, estimate.high - estimate.value].map(|way| way / estimate.value * 100.0);
+    if down.max(up) < 60.0 { format!("±{:.0}%", down.max(up)) } else { format!("-{down:.0}/+{up:.0}%") }
 }
 
 pub fn range(metric: Metric, estimate: Estimate) -> String {
@@ -304,59 +230,6 @@ pub fn confirmed(results: &Results) -> Option<Table> {
             })
         })
         .if_filled()
-}
-
-/// One line for the whole gate, and each check that did not pass.
-pub fn gate(results: &Results) -> Option<(Cell, Vec<String>)> {
-    let count = |status| results.checks.iter().filter(|check| check.status == status).count();
-    let (passed, undecided, failed) = (count(Status::Passed), count(Status::Undecided), count(Status::Failed));
-    let summary = match results.checks.iter().map(|check| check.status).max()? {
-        Status::Passed => Cell::toned(format!("The gate passed all {passed} checks."), Tone::Good),
-        Status::Undecided => Cell::toned(
-            format!("The gate could not decide {undecided} of {} checks.", results.checks.len()),
-            Tone::Warning,
-        ),
-        Status::Failed => {
-            Cell::toned(format!("The gate failed {failed} of {} checks.", results.checks.len()), Tone::Bad)
-        }
-    };
-    let open = results.checks.iter().filter(|check| check.status != Status::Passed);
-    let label = |status| if status == Status::Failed { "FAILED" } else { "UNDECIDED" };
-    Some((
-        summary,
-        open.map(|check| format!("{} {}, {}: {}", label(check.status), check.strategy, check.subject, check.message))
-            .collect(),
-    ))
-}
-
-/// What went wrong, a paragraph each. `evidence` adds the rows that differ, which may be the user's own.
-pub fn troubles(results: &Results, evidence: bool) -> Vec<String> {
-    let mut notes = Vec::new();
-    if results.environment.debug_build {
-        notes.push("This is an unoptimised build, so the times of built-in strategies and functions say little. Memory and counts hold.".to_owned());
-    }
-    for strategy in &results.strategies {
-        for point in strategy.points.iter().chain(&strategy.confirmed).filter(|point| point.outcome != Outcome::Ok) {
-            let size = if point.outcome == Outcome::NotRun && strategy.last_ok().is_none() {
-                String::new()
-            } else {
-                format!(" at {}", units::rows(point.rows))
-            };
-            let more = point
-                .evidence
-                .as_ref()
-                .filter(|_| evidence)
-                .map(|evidence| format!("\n{evidence}"))
-                .unwrap_or_default();
-            notes.push(format!(
-                "{}: {}{size}: {}{more}",
-                strategy.name,
-                point.outcome,
-                point.detail.as_deref().unwrap_or_default()
-            ));
-        }
-    }
-    notes
 }
 
 /// The tables that follow the opening one.

@@ -2,8 +2,9 @@
 
 use console::{Alignment, Style, measure_text_width, pad_str};
 
+use super::cells::{Cell, Column, Table, Tone};
 use super::changes;
-use super::tables::{self, Cell, Column, Table, Tone};
+use super::{prose, tables};
 use crate::results::{Results, StrategyResult};
 use crate::units;
 
@@ -93,14 +94,14 @@ fn table(table: &Table) -> String {
 }
 
 pub fn render(results: &Results, against: Option<&Results>) -> String {
-    let mut blocks = vec![wrapped(&tables::heading(results), ""), table(&tables::measured(results))];
+    let mut blocks = vec![wrapped(&prose::heading(results), ""), table(&tables::measured(results))];
     blocks.extend(tables::details(results).iter().map(table));
-    blocks.extend(tables::troubles(results, true).iter().map(|note| wrapped(note, "  ")));
+    blocks.extend(prose::troubles(results, true).iter().map(|note| wrapped(note, "  ")));
     if let Some(changes) = against.map(|old| changes::between(old, results)) {
         blocks.extend(changes.table.iter().map(table));
         blocks.extend((!changes.sentences.is_empty()).then(|| wrapped(&changes.sentences.join(" "), "")));
     }
-    blocks.push(match tables::gate(results) {
+    blocks.push(match prose::gate(results) {
         Some((summary, open)) => {
             open.iter().map(|line| wrapped(line, "  ")).collect::<String>()
                 + &painted(&summary.text, summary.tone)

@@ -111,36 +111,18 @@ fn spelled(key: &Value) -> Vec<u8> {
     text
 }
 
-/// Each value as a tag and eight bytes: the number itself, or the length of what follows. No row is no bytes.
+/// No row is no bytes.
 fn encode(found: &Found) -> Vec<u8> {
     let mut bytes = Vec::new();
-    for value in found.iter().flat_map(|row| row.iter()) {
-        let (tag, word, rest) = match value.value() {
-            Value::Null => (b'n', 0, &[][..]),
-            Value::Int(number) => (b'i', number as u64, &[][..]),
-            Value::Float(number) => (b'f', number.to_bits(), &[][..]),
-            Value::Text(text) => (b't', text.len() as u64, text),
-            Value::Blob(blob) => (b'b', blob.len() as u64, blob),
-        };
-        bytes.push(tag);
-        bytes.extend(word.to_le_bytes().iter().chain(rest));
-    }
+    found.iter().flat_map(|row| row.iter()).for_each(|value| value.value().push_tagged(&mut bytes));
     bytes
 }
 
 /// None for an entry that is not a row of this width, which then counts as a miss.
 fn decode(mut bytes: &[u8], width: usize) -> Option<Found> {
     let mut row = Vec::with_capacity(width);
-    while let Some(&tag) = bytes.split_off_first() {
-        let word = u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
-        row.push(match tag {
-            b'n' => OwnedValue::Null,
-            b'i' => OwnedValue::Int(word as i64),
-            b'f' => OwnedValue::Float(f64::from_bits(word)),
-            b't' => OwnedValue::Text(bytes.split_off(..word as usize)?.to_vec()),
-            b'b' => OwnedValue::Blob(bytes.split_off(..word as usize)?.to_vec()),
-            _ => return None,
-        });
+    while !bytes.is_empty() {
+        row.push(OwnedValue::from(Value::take_tagged(&mut bytes)?));
     }
     if row.is_empty() { Some(None) } else { (row.len() == width).then(|| Some(row.into())) }
 }

@@ -1,5 +1,6 @@
 //! The ways of reading, writing and looking up rows, one to a file. `compare` measures them; `export` and `import` run them.
 
+mod by_name;
 mod cursor;
 mod fetch_all;
 mod keyset;
@@ -12,6 +13,7 @@ pub mod shared_output;
 mod table_writer;
 pub mod workers;
 
+pub use by_name::ExportStrategy;
 pub use cursor::Cursor;
 pub use fetch_all::FetchAll;
 pub use keyset::Keyset;

@@ -107,6 +107,7 @@ impl Reader for Share<'_> {
 
     fn read(&mut self, each: &mut EachRow) -> Result<()> {
         let mut page = Page::default();
+        self.ranges.source.prepare_for_ranges(&self.worker.db)?;
         while let Some(range) = self.ranges.next(self.worker)? {
             page.clear();
             self.worker.db.fill(&mut page, &self.ranges.source.rows(&range.filter), self.columns())?;

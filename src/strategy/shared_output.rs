@@ -98,6 +98,7 @@ impl<'a, 'sink> SharedOutput<'a, 'sink> {
         let buffer = || Lines { bytes: Vec::with_capacity(HELD_BYTES + HELD_BYTES / 16), rows: 0 };
         self.wait_until(worker, |_| true)?.spare.push(buffer());
         let (mut lines, mut total) = (buffer(), 0);
+        source.prepare_for_ranges(&worker.db)?;
         while let Some(range) = ranges.next(worker)? {
             let (mut rows, mut bytes) = (0, 0);
             source.rows(&range.filter).fetch(&worker.db, Fetch::Copy, source.columns(), &mut |row| {

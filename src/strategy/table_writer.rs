@@ -5,9 +5,9 @@
 //! must only be updated, choose the update mode.
 
 use super::DEFAULT_CHUNK;
-use crate::db::batch::{self, Batch, Mode, Written};
+use crate::db::batch::{Batch, Mode, Written};
 use crate::db::table::Table;
-use crate::db::{Db, Transaction};
+use crate::db::{Db, Transaction, turn};
 use crate::error::{Error, Result, refuse};
 use crate::page::Page;
 use crate::row::{Column, Value, Writer};
@@ -129,7 +129,7 @@ impl Writer for TableWriter {
             Some(Batch::new(&self.db, self.table.clone(), columns, self.mode, self.key.as_deref(), self.bulk)?);
         if !self.commit_each_chunk {
             self.transaction = Some(self.db.begin()?);
-            batch::take_turn(&self.db, &self.table)?;
+            turn::take(&self.db, &self.table)?;
         }
         Ok(())
     }
@@ -147,7 +147,7 @@ impl Writer for TableWriter {
         self.batch.iter().try_for_each(Batch::finish)?;
         if let Some(transaction) = self.transaction.take() {
             let committed = transaction.commit();
-            batch::end_turn(&self.db, &self.table);
+            turn::end(&self.db, &self.table);
             committed?;
         }
         Ok(())
@@ -158,7 +158,7 @@ impl Drop for TableWriter {
     fn drop(&mut self) {
         if let Some(unfinished) = self.transaction.take() {
             drop(unfinished);
-            batch::end_turn(&self.db, &self.table);
+            turn::end(&self.db, &self.table);
         }
     }
 }

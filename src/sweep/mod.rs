@@ -1,14 +1,14 @@
 //! Orders the trials of a sweep, and gathers what they measure.
 
+mod call_sites;
+mod confirm;
 mod sizes;
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
 use crate::error::{Result, refuse};
-use crate::job::workload::Data;
 use crate::job::{Code, Entry, Job, Need};
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
 use crate::trial::{Arena, Purpose, Runner, Trial};
@@ -31,6 +31,8 @@ pub struct Sweep {
     progress: ProgressBar,
     /// Each size that has been set up, and the rows that it really had.
     staged: Vec<(u64, u64)>,
+    /// The size at which call sites are still to be found.
+    call_sites_at: Option<u64>,
 }
 
 /// The wall-clock seconds that one size took.
@@ -53,7 +55,15 @@ impl Sweep {
             warm: entry.warm,
             ..StrategyResult::default()
         };
-        Sweep { results: entries.iter().map(result).collect(), runner, entries, schedule, progress, staged: Vec::new() }
+        Sweep {
+            results: entries.iter().map(result).collect(),
+            runner,
+            entries,
+            schedule,
+            progress,
+            staged: Vec::new(),
+            call_sites_at: None,
+        }
     }
 
     /// Whether no trial of this entry has gone wrong.
@@ -197,6 +207,7 @@ impl Sweep {
                 active.rotate_left(1);
             }
         }
+        self.find_call_sites(&mut arena)?;
         Ok(spent)
     }
 
@@ -230,70 +241,6 @@ impl Sweep {
         }
         sizes.dedup();
         Ok(sizes)
-    }
-
-    /// Really runs at the forecast size, and keeps the result apart from what the forecast was made of.
-    pub fn confirm(&mut self, rows: u64) -> Result<()> {
-        let limits = self.runner.limits;
-        let mut active = Vec::new();
-        let rows = self.within_own_data(&[rows])?[0];
-        for index in (0..self.entries.len()).filter(|&index| self.is_sound(index)).collect::<Vec<_>>() {
-            let result = &mut self.results[index];
-            let beyond = |metric, limit: f64| {
-                result
-                    .forecast
-                    .as_ref()
-                    .filter(|forecast| forecast.rows == rows)
-                    .and(result.estimate(metric))
-                    .is_some_and(|estimate| estimate.low > limit)
-            };
-            let limit = [
-                (Metric::Rss, limits.memory as f64, "--memory-limit"),
-                (Metric::Time, limits.time.as_secs_f64(), "--timeout"),
-            ];
-            match limit.into_iter().find(|&(metric, limit, _)| beyond(metric, limit)) {
-                Some((.., option)) => {
-                    let detail = Some(format!("its whole forecast range is beyond {option}"));
-                    result.confirmed = Some(Point { rows, outcome: Outcome::NotRun, detail, ..Point::default() });
-                }
-                None => active.push((index, self.schedule.repeats.unwrap_or(3))),
-            }
-        }
-        if !active.is_empty() {
-            let facts = self.apart(|sweep| sweep.measure(rows, &active).map(drop))?;
-            active.iter().for_each(|&(index, _)| self.results[index].confirmed = facts[index].points.last().cloned());
-        }
-        Ok(())
-    }
-
-    /// Finds each strategy's call sites. dhat is slow, so this is done at one modest size.
-    pub fn profile_all(&mut self) -> Result<()> {
-        const ROWS: u64 = 10_000;
-        const SLOWEST_SECONDS: f64 = 0.5;
-        let quick = |result: &StrategyResult| {
-            result
-                .last_timed()
-                .is_some_and(|point| point.get(Metric::Time) < Some(SLOWEST_SECONDS * point.rows as f64 / ROWS as f64))
-        };
-        let wanted = |&index: &usize| {
-            !matches!(self.entries[index].strategy.code, Code::Command(_)) && quick(&self.results[index])
-        };
-        let wanted: Vec<_> = (0..self.entries.len()).filter(wanted).collect();
-        let largest = wanted.iter().filter_map(|&index| self.results[index].last_ok()).map(|point| point.rows).max();
-        let Some(rows) = largest.map(|largest| largest.min(ROWS)) else { return Ok(()) };
-        let rows = self.within_own_data(&[rows])?[0];
-        // A user's seeder is run once for each size, and no more.
-        if rows <= 10 * ROWS && !matches!(self.runner.workload.data, Data::Setup(_)) {
-            let file = self.runner.folder.join("dhat-heap.json");
-            let profiled = self.profile(rows, &wanted, file)?;
-            self.results.iter_mut().zip(profiled).for_each(|(result, profiled)| result.profile = profiled.profile);
-        }
-        Ok(())
-    }
-
-    pub fn profile(&mut self, rows: u64, wanted: &[usize], file: PathBuf) -> Result<Vec<StrategyResult>> {
-        let (mut arena, purpose) = (self.arena(rows)?, Purpose::Profiling(file));
-        self.apart(|sweep| wanted.iter().try_for_each(|&index| sweep.trial(&mut arena, index, &purpose).map(drop)))
     }
 
     /// Runs trials whose points are returned, and not added to the sweep's own.

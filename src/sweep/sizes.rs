@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Spent, Sweep};
-use crate::analysis;
+use crate::analysis::standing::Standing;
 use crate::error::Result;
 use crate::job::Job;
 use crate::results::{Metric, StrategyResult};
@@ -51,36 +51,45 @@ impl Sweep {
             let spent = self.measure(rows, &active)?;
             self.progress.set_position(started.elapsed().as_millis() as u64);
             let next = self.within_own_data(&[2 * rows])?[0];
-            active = self.affordable(&active, &spent, budget - started.elapsed().as_secs_f64());
-            if next == rows || rows >= most_rows || !active.iter().any(|&(index, _)| self.needs_more(index)) {
+            let standings: Vec<_> = self.results.iter().map(Standing::of).collect();
+            active = self.affordable(&active, &standings, &spent, budget - started.elapsed().as_secs_f64());
+            if next == rows
+                || rows >= most_rows
+                || !active.iter().any(|&(index, _)| self.needs_more(index, standings[index]))
+            {
                 return Ok(());
             }
             rows = next;
         }
     }
 
-    fn needs_more(&self, index: usize) -> bool {
+    fn needs_more(&self, index: usize, standing: Standing) -> bool {
         let result = &self.results[index];
-        let heap_is_flat = analysis::has_flat_heap(result);
-        let in_doubt = !self.entries[index].strategy.is_built_in() && !heap_is_flat;
-        !analysis::is_settled(result)
+        let in_doubt = !self.entries[index].strategy.is_built_in() && !standing.flat_heap;
+        !standing.settled
             || result
                 .last_ok()
                 .is_some_and(|point| point.rows < if in_doubt { LEAST_ROWS_IN_DOUBT } else { LEAST_ROWS })
     }
 
     /// The entries that go on to the next size, each with its timed trials.
-    fn affordable(&self, active: &[(usize, u64)], spent: &Spent, seconds_left: f64) -> Vec<(usize, u64)> {
+    fn affordable(
+        &self,
+        active: &[(usize, u64)],
+        standings: &[Standing],
+        spent: &Spent,
+        seconds_left: f64,
+    ) -> Vec<(usize, u64)> {
         let mut candidates: Vec<_> =
             active.iter().map(|&(index, _)| index).filter(|&index| self.is_sound(index)).collect();
         // Those whose growth is still unknown are served first, and among them the cheap ones.
-        candidates.sort_by_cached_key(|&index| {
-            (analysis::is_settled(&self.results[index]), (spent.entries[index].0 * 1e3) as u64)
-        });
+        candidates.sort_by_key(|&index| (standings[index].settled, (spent.entries[index].0 * 1e3) as u64));
         let mut left = seconds_left - 2.0 * spent.setting_up;
         let mut chosen = Vec::new();
         for index in candidates {
-            if let Some((repeats, seconds)) = self.next_size(&self.results[index], spent.entries[index], left) {
+            if let Some((repeats, seconds)) =
+                self.next_size(&self.results[index], standings[index], spent.entries[index], left)
+            {
                 left -= seconds;
                 chosen.push((index, repeats));
             }
@@ -95,10 +104,11 @@ impl Sweep {
     fn next_size(
         &self,
         result: &StrategyResult,
+        Standing { settled, has_time_forecast, .. }: Standing,
         (all, one_timed): (f64, f64),
         seconds_left: f64,
     ) -> Option<(u64, f64)> {
-        let (last, limits, settled) = (result.last_ok()?, self.runner.limits, analysis::is_settled(result));
+        let (last, limits) = (result.last_ok()?, self.runner.limits);
         let factor =
             doubling_factor(result, Metric::Time, 1.5).max(doubling_factor(result, Metric::DbWork, 1.5).min(3.0));
         let timed_before = last.samples.get(&Metric::Time).map_or(0, Vec::len);
@@ -112,8 +122,7 @@ impl Sweep {
             return None;
         }
         let wanted = self.schedule.repeats.unwrap_or(repeats_for(one_timed));
-        let worth_timing =
-            in_time(last.get(Metric::Time)) && (one_timed < LONG_TRIAL_SECONDS || !analysis::has_time_forecast(result));
+        let worth_timing = in_time(last.get(Metric::Time)) && (one_timed < LONG_TRIAL_SECONDS || !has_time_forecast);
         let repeats = if worth_timing { (((share - untimed) / one_timed) as u64).min(wanted) } else { 0 };
         (!settled || repeats == wanted).then_some((repeats, untimed + one_timed * repeats as f64))
     }

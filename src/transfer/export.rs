@@ -7,6 +7,7 @@ use super::output::{self, Named, Output};
 use super::parts::{self, Shard};
 use super::pipeline::{Progress, Tally};
 use super::resume::Resumable;
+use crate::checksum::fingerprint;
 use crate::csv::{CsvWriter, Encoder};
 use crate::db::paging::Filter;
 use crate::db::source::{KeySearch, Selection, Source};
@@ -18,10 +19,10 @@ use crate::row::{Reader, Writer};
 use crate::strategy::range_shards::Ranges;
 use crate::strategy::shared_output::SharedOutput;
 use crate::strategy::workers::{self, MAX_WORKERS};
-use crate::strategy::{Cursor, DEFAULT_CHUNK, FetchAll, Keyset, Offset, RowCost};
+use crate::strategy::{Cursor, DEFAULT_CHUNK, ExportStrategy, Keyset, RowCost};
 
 /// Below this, opening more connections costs more than they save.
-const PARALLEL_FROM_ROWS: u64 = 50_000;
+const PARALLEL_FROM_VALUES: u64 = 200_000;
 
 /// Against a server, one more than the cores keeps them busy while a worker waits between two ranges.
 fn default_workers(engine: Engine) -> usize {
@@ -40,56 +41,6 @@ fn fitting_chunk(db: &Db, source: &Source) -> Result<u64> {
         db.fill(&mut sample, &source.offset_page(20, 0), source.columns())?;
     }
     Ok(((CHUNK_BYTES * sample.len()).checked_div(sample.size()).unwrap_or(usize::MAX) as u64).clamp(1, DEFAULT_CHUNK))
-}
-
-/// How an export reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[non_exhaustive]
-pub enum ExportStrategy {
-    /// One streamed statement.
-    Cursor,
-    /// PostgreSQL's COPY.
-    Copy,
-    /// Chunks by key.
-    Keyset,
-    /// Pages by LIMIT and OFFSET.
-    Offset,
-    /// Every row into memory first.
-    FetchAll,
-    /// One statement that the driver fetches whole.
-    Buffered,
-    /// Ranges of keys, on several workers.
-    RangeShards,
-}
-
-impl ExportStrategy {
-    /// Why a database lacks it, if it does.
-    pub(crate) fn missing_on(self, engine: Engine) -> Option<&'static str> {
-        match self {
-            ExportStrategy::Copy if engine != Engine::Postgres => Some("only PostgreSQL has COPY"),
-            ExportStrategy::Buffered if engine == Engine::Sqlite => {
-                Some("SQLite has no driver that could buffer a result")
-            }
-            _ => None,
-        }
-    }
-
-    pub(crate) fn reader(self, db: &Db, source: &Source, chunk: u64) -> Result<Box<dyn Reader>> {
-        Ok(match self {
-            ExportStrategy::Cursor | ExportStrategy::RangeShards => Box::new(Cursor::new(db, source)),
-            ExportStrategy::Copy => Box::new(Cursor::new(db, source).by_copy()),
-            ExportStrategy::Buffered => Box::new(Cursor::new(db, source).buffered()),
-            ExportStrategy::Keyset => Box::new(Keyset::new(db, source, chunk)?),
-            ExportStrategy::Offset => Box::new(Offset::new(db, source, chunk)?),
-            ExportStrategy::FetchAll => Box::new(FetchAll::new(db, source)),
-        })
-    }
-}
-
-impl std::fmt::Display for ExportStrategy {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(clap::ValueEnum::to_possible_value(self).expect("no strategy is hidden").get_name())
-    }
 }
 
 /// What an export did.
@@ -265,7 +216,7 @@ impl<'a> Export<'a> {
         let pays = self.strategy.is_none()
             && self.shard.is_none()
             && workers > 1
-            && self.tally.expected >= Some(PARALLEL_FROM_ROWS);
+            && self.tally.expected >= Some(PARALLEL_FROM_VALUES / source.columns().len() as u64);
         if self.strategy == Some(RangeShards)
             || pays && source.is_in_table_key_order() && snapshot::is_free_to_share(db.engine())
         {
@@ -316,7 +267,7 @@ impl<'a> Export<'a> {
             DbUrl::Server(server) => format!("{}:{}/{:?}", server.host, server.port, server.database),
         };
         let columns: Vec<_> = source.columns().iter().map(|column| (&column.name, &column.sql_type)).collect();
-        let task = parts::fingerprint(&(
+        let task = fingerprint(&(
             database,
             &self.selection,
             columns,
@@ -360,8 +311,7 @@ impl<'a> Export<'a> {
                 DbUrl::Sqlite(file) => file.file_name().map(|name| name.to_string_lossy().into_owned()),
                 DbUrl::Server(server) => server.database.clone(),
             };
-            let task =
-                parts::fingerprint(&(db.engine(), database, &self.selection, &header, source.split(), shard.count));
+            let task = fingerprint(&(db.engine(), database, &self.selection, &header, source.split(), shard.count));
             parts::write_record(path, &task, shard, exported.rows, header.len() as u64)?;
         }
         Ok(exported)

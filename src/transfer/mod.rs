@@ -8,6 +8,6 @@ pub mod parts;
 mod pipeline;
 mod resume;
 
-pub use export::{Export, ExportStrategy, Exported};
+pub use export::{Export, Exported};
 pub use import::{Import, Imported, copy_csv};
 pub use pipeline::{Progress, Transfer};

@@ -1,14 +1,13 @@
 //! The parts that `--shard` writes, their records, and joining them.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash3_128;
 
 use super::output::{self, Named, Output, with_suffix};
+use crate::checksum::{hash_of, read_buffered};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::stored;
 
@@ -55,31 +54,6 @@ struct Record {
     header_bytes: u64,
     bytes: u64,
     digest: String,
-}
-
-/// Checkpoints and parts store these, so what goes into one must keep its JSON form.
-pub fn fingerprint(task: &impl Serialize) -> String {
-    format!("{:032x}", XxHash3_128::oneshot(&serde_json::to_vec(task).expect("tasks are plain data")))
-}
-
-/// Copies `input` to `copy`, and returns its length and hash.
-pub fn hash_of(mut input: impl BufRead, mut copy: impl Write) -> io::Result<(u64, String)> {
-    let (mut hasher, mut length) = (XxHash3_128::new(), 0);
-    loop {
-        let bytes = input.fill_buf()?;
-        if bytes.is_empty() {
-            return Ok((length, format!("{:032x}", hasher.finish_128())));
-        }
-        hasher.write(bytes);
-        copy.write_all(bytes)?;
-        let read = bytes.len();
-        input.consume(read);
-        length += read as u64;
-    }
-}
-
-pub fn read_buffered(path: &Path) -> Result<BufReader<File>> {
-    Ok(BufReader::with_capacity(256 * 1024, File::open(path).on("read", path)?))
 }
 
 pub fn write_record(part: &Path, task: &str, shard: Shard, rows: u64, header_bytes: u64) -> Result<()> {

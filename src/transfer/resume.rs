@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::output::{resolved, with_suffix};
-use super::parts::hash_of;
+use crate::checksum::hash_of;
 use crate::db::paging::Key;
 use crate::error::{OnPath, Result, refuse};
 use crate::stored;

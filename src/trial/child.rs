@@ -79,10 +79,7 @@ pub fn sessions_path(request: &Path) -> PathBuf {
 
 /// The command that runs this program again, for the request at `path`.
 pub fn command(path: &Path) -> Result<Command> {
-    // This link still works after a rebuild has replaced the file.
-    let mut command = Command::new(
-        std::env::current_exe().ok().filter(|program| program.exists()).unwrap_or_else(|| "/proc/self/exe".into()),
-    );
+    let mut command = Command::new(process::own_program());
     let without_passwords =
         |argument: OsString| argument.to_str().map(|text| secret::redact_by_place(text).into()).unwrap_or(argument);
     // libtest names each test's thread after the test.

@@ -1,10 +1,11 @@
 //! Rows, from a query or from files, reduced to a few numbers that differ if any row does.
 
-use std::io::BufRead;
-use std::path::PathBuf;
+use std::io::{self, BufRead};
+use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_128;
 
+use crate::checksum::{hash_of, read_buffered};
 use crate::csv::records::{Record, Records};
 use crate::csv::{iso_in_utc, truth};
 use crate::db::paging::Sql;
@@ -13,7 +14,6 @@ use crate::error::{OnPath, Result, refuse};
 use crate::interrupt;
 use crate::number::Decimal;
 use crate::row::{Column, EachRow, Kind, Value, push_unhexed, recycle};
-use crate::transfer::parts::read_buffered;
 
 #[derive(Clone)]
 pub struct RowSet {
@@ -103,6 +103,13 @@ fn push_by_type(out: &mut Vec<u8>, kind: Kind, value: &Value, spelled: &[u8]) {
     }
 }
 
+fn open(output: &Path) -> Result<impl BufRead> {
+    if !output.exists() {
+        refuse!("it wrote no file");
+    }
+    read_buffered(output)
+}
+
 impl RowSet {
     pub fn each(&self, each: &mut EachRow) -> Result<()> {
         let mut each = |row: &[Value]| interrupt::check().and_then(|()| each(row));
@@ -111,10 +118,7 @@ impl RowSet {
                 sql.fetch(&Db::connect(url, Access::ReadOnly)?, Fetch::Stream, &self.columns, &mut each)
             }
             Place::Csv { files, ours } => files.iter().try_for_each(|file| {
-                if !file.exists() {
-                    refuse!("it wrote no file");
-                }
-                let mut input = read_buffered(file)?;
+                let mut input = open(file)?;
                 if !ours && input.fill_buf().on("read", file)?.starts_with("\u{feff}".as_bytes()) {
                     input.consume(3);
                 }
@@ -159,6 +163,24 @@ impl RowSet {
         }
         let is_word = |text: &[u8]| !text.is_empty() && String::from_utf8_lossy(text).parse::<f64>().is_err();
         Ok(named || fields().any(|(_, column)| column.kind.is_number()) && fields().all(|(text, _)| is_word(text)))
+    }
+
+    /// Something that is the same only for the very same bytes or values, in the same order. It costs far less than a digest.
+    pub fn identity(&self) -> Result<String> {
+        if let Place::Csv { files, ours } = &self.place {
+            let hash = |file: &PathBuf| Ok(hash_of(open(file)?, io::sink())?.1);
+            return files.iter().map(hash).chain([Ok(ours.to_string())]).collect();
+        }
+        let (mut hasher, mut tagged) = (XxHash3_128::new(), Vec::new());
+        self.each(&mut |row| {
+            row.iter().for_each(|value| value.push_tagged(&mut tagged));
+            if tagged.len() >= 16 * 1024 {
+                hasher.write(tagged.drain(..).as_slice());
+            }
+            Ok(())
+        })?;
+        hasher.write(&tagged);
+        Ok(hasher.finish_128().to_string())
     }
 
     pub fn digest(&self) -> Result<Digest> {

@@ -2,7 +2,9 @@
 
 pub mod child;
 mod churn;
+mod difference;
 mod digest;
+mod execute;
 mod observe;
 mod runner;
 mod verify;

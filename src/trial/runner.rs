@@ -1,28 +1,24 @@
 //! The parent's side of a trial: fresh state, the child, and the judgement. None of it is inside the measurement.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
-use super::child::{self, Reply, Request, Work};
 use super::churn::Churner;
 use super::digest::{Place, RowSet};
-use super::observe::{Observer, Watching};
 use super::verify::{Strictness, Verifier};
 use super::{Purpose, Trial};
-use crate::cache::RedisCache;
+use crate::db::Engine;
 use crate::db::scratch::ScratchFolder;
-use crate::db::{Access, Db, DbUrl, Engine, cost};
-use crate::error::{Error, Result, refuse};
-use crate::job::command::{UserCommand, pass_database};
+use crate::error::Result;
 use crate::job::stage::Stage;
 use crate::job::workload::Workload;
-use crate::job::{Code, Entry, Job, Need, Task, enrich};
-use crate::meter::watch::{self, Ending, Limits, Watched};
-use crate::results::{Destination, Metric, Outcome};
+use crate::job::{Code, Entry, Job, Need, Task};
+use crate::meter::watch::Limits;
+use crate::results::{Destination, Outcome};
 use crate::strategy::RowCost;
-use crate::{secret, units};
+
+use crate::metric::SQLITE_CACHE_BYTES;
 
 pub struct Runner {
     pub workload: Workload,
@@ -53,17 +49,7 @@ impl Arena {
     pub fn fits_cache(&self, job: Job, connections: u64) -> bool {
         let read = self.verifier.rights.first().filter(|_| job == Job::Export).map(|right| right.digest.bytes * 9 / 10);
         let bytes = read.into_iter().chain(self.stage.file_bytes()).min().unwrap_or(u64::MAX);
-        self.stage.url().engine() == Engine::Sqlite && bytes < cost::SQLITE_CACHE_BYTES * connections
-    }
-}
-
-/// Removes a trial's keys from Redis, however the trial ends.
-struct CacheKeys(RedisCache);
-
-impl Drop for CacheKeys {
-    fn drop(&mut self) {
-        // If Redis is out of reach, they expire.
-        let _ = self.0.clear();
+        self.stage.url().engine() == Engine::Sqlite && bytes < SQLITE_CACHE_BYTES * connections
     }
 }
 
@@ -77,11 +63,9 @@ impl Runner {
         let (strategy, stage) = (&entry.strategy, &mut arena.stage);
         let exports = self.workload.job == Job::Export;
         let copies = exports && strategy.is_built_in() && strategy.destination == Destination::Table;
-        let only_reads = exports
-            && strategy.is_built_in()
-            && !(copies && stage.url().server().is_some())
-            && !matches!(purpose, Purpose::Churn(_));
-        let db = if only_reads || stage.is_own() { stage.url().clone() } else { stage.fresh_copy(&self.folder)? };
+        let changes_nothing = exports && strategy.is_built_in() && !matches!(purpose, Purpose::Churn(_));
+        let db =
+            if changes_nothing || stage.is_own() { stage.url().clone() } else { stage.fresh_copy(&self.folder)? };
         let copy_url = if copies { stage.fresh_copy_table(&db, &self.folder)? } else { db.clone() };
         let files = self.output_files(entry);
         let output = match strategy.destination {
@@ -129,173 +113,15 @@ impl Runner {
             }
         }
         files.iter().for_each(|file| _ = fs::remove_file(file));
+        if copies {
+            stage.remove_copy_table(&db, &self.folder)?;
+        }
         Ok(trial)
     }
 
     /// A command has one for each shard.
-    fn output_files(&self, entry: &Entry) -> Vec<PathBuf> {
+    pub(super) fn output_files(&self, entry: &Entry) -> Vec<PathBuf> {
         let count = if matches!(entry.strategy.code, Code::Command(_)) { entry.workers } else { 1 };
         (0..count).map(|shard| self.folder.join(&format!("out-{shard}.csv"))).collect()
-    }
-
-    fn work(&self, entry: &Entry, task: &Task) -> Result<Work> {
-        let launch = |command: &UserCommand, shard: usize, out: PathBuf| {
-            let values = [
-                ("out", out.display().to_string()),
-                ("in", task.input.display().to_string()),
-                ("rows", task.rows.to_string()),
-                ("chunk", task.chunk.to_string()),
-                ("shard", shard.to_string()),
-                ("shards", task.workers.to_string()),
-            ];
-            let mut launch = command.launch(&task.url, &values);
-            launch.stdout =
-                (entry.strategy.destination == Destination::File && !command.mentions("out")).then_some(out);
-            launch
-        };
-        Ok(match &entry.strategy.code {
-            Code::BuiltIn(_) => Work::BuiltIn(self.workload.job, entry.strategy.name.clone()),
-            Code::Function(_) => Work::Function(entry.strategy.name.clone(), child::earlier_returns(&self.folder)?),
-            Code::Command(command) => Work::Commands(
-                self.output_files(entry)
-                    .into_iter()
-                    .enumerate()
-                    .map(|(shard, out)| launch(command, shard, out))
-                    .collect(),
-            ),
-        })
-    }
-
-    fn prepare_cache(&self, url: &str, entry: &Entry, task: &Task) -> Result<CacheKeys> {
-        let keys = CacheKeys(enrich::redis(url, task)?);
-        if entry.warm {
-            enrich::warm(&task.open()?, enrich::redis(url, task)?)?;
-        }
-        Ok(keys)
-    }
-
-    fn execute(&self, stage: &Stage, entry: &Entry, purpose: &Purpose, mut task: Task) -> Result<Trial> {
-        let redis = self.redis.as_deref().filter(|_| entry.strategy.needs(Need::Redis));
-        let mut cache = match redis.map(|url| self.prepare_cache(url, entry, &task)).transpose() {
-            Err(Error::Unavailable(reason)) => return Ok(Trial::ended(Outcome::Failed, reason)),
-            cache => cache?,
-        };
-        let is_command = matches!(entry.strategy.code, Code::Command(_));
-        let latency = if matches!(purpose, Purpose::Profiling(_)) { Duration::ZERO } else { self.latency };
-        let how = Watching {
-            counting: purpose.is_counting(),
-            latency,
-            own_client: entry.strategy.is_built_in(),
-            scratch: !stage.is_own(),
-        };
-        let observer = Observer::start(&task.url, redis, &how)?;
-        let db = std::mem::replace(&mut task.url, observer.db.clone());
-
-        let (path, log) = (self.folder.join("trial.request"), self.folder.join("trial.log"));
-        [child::reply_path(&path), child::sessions_path(&path)].iter().for_each(|stale| _ = fs::remove_file(stale));
-        let mut command = child::command(&path)?;
-        pass_database(&mut command, &task.url);
-        if !is_command {
-            // A backtrace would push the panic's own message out of the last lines.
-            command.env("RUST_BACKTRACE", "0");
-        }
-        command.envs(observer.redis.iter().map(|url| (enrich::REDIS_VARIABLE, url)));
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
-        let request = Request { work: self.work(entry, &task)?, purpose: purpose.clone(), task };
-        fs::write(&path, serde_json::to_vec(&request).map_err(|error| Error::Input(error.to_string()))?)?;
-
-        let watched = watch::run(&mut command, self.limits, !is_command);
-        let reply: Option<Reply> =
-            fs::read(child::reply_path(&path)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        if reply.as_ref().is_none_or(|reply| reply.error.is_some()) {
-            self.stop_statements(stage, &db, &fs::read_to_string(child::sessions_path(&path)).unwrap_or_default());
-        }
-        let watched = watched?;
-        let reply = match self.judge_ending(&watched, reply, purpose, &watch::last_lines(&log)) {
-            Ok(reply) => reply,
-            // An error on the user's own data may quote it.
-            Err((Outcome::Failed, evidence)) if stage.is_own() => {
-                return Ok(Trial {
-                    evidence: Some(evidence),
-                    ..Trial::ended(Outcome::Failed, "it ended with an error".into())
-                });
-            }
-            Err((outcome, detail)) => return Ok(Trial::ended(outcome, detail)),
-        };
-
-        let observed = observer.finish(reply.metering_round_trips)?;
-        if is_command && observed.touched == Some(false) {
-            refuse!(
-                "`{}` never opened the scratch database that it was given, so it may be using one of its own; it was run once, and not again",
-                entry.strategy.does
-            );
-        }
-        let mut trial = Trial {
-            figures: reply.figures,
-            sql: reply.sql,
-            profile: reply.profile,
-            timeline: watched.timeline,
-            ..Trial::default()
-        };
-        // The kernel knows the largest process's peak exactly, and only sampling sees the sum of several.
-        trial.figures.entry(Metric::Rss).and_modify(|rss| *rss = rss.max(watched.peak as f64));
-        if purpose.is_counting() {
-            trial.figures.extend(observed.figures);
-            match cache.as_mut().map(|keys| keys.0.memory()).transpose() {
-                Ok(bytes) => bytes
-                    .into_iter()
-                    .for_each(|bytes| *trial.figures.entry(Metric::ServerMemory).or_default() += bytes as f64),
-                Err(error) => return Ok(Trial::ended(Outcome::Failed, error.to_string())),
-            }
-            trial.work_unit = trial.figures.contains_key(&Metric::DbWork).then_some(match db.engine() {
-                Engine::Sqlite if is_command => cost::BYTES_READ,
-                Engine::Sqlite => cost::VM_STEPS,
-                _ => cost::ROWS_EXAMINED,
-            });
-        }
-        Ok(trial)
-    }
-
-    fn judge_ending(
-        &self,
-        watched: &Watched,
-        reply: Option<Reply>,
-        purpose: &Purpose,
-        log: &str,
-    ) -> Result<Reply, (Outcome, String)> {
-        let over_memory = || {
-            (Outcome::OutOfMemory, format!("it passed the memory limit of {}", units::bytes(self.limits.memory as f64)))
-        };
-        let failed = |what: String| (Outcome::Failed, secret::redact(format!("{what}\n{log}").trim_end()));
-        match (&watched.ending, reply) {
-            (Ending::OutOfMemory, _) => Err(over_memory()),
-            (Ending::OutOfTime, _) => {
-                let slowed =
-                    if matches!(purpose, Purpose::Profiling(_) | Purpose::CountingByDhat) { " under dhat" } else { "" };
-                Err((
-                    Outcome::Timeout,
-                    format!("it passed the timeout of {}{slowed}", units::seconds(self.limits.time.as_secs_f64())),
-                ))
-            }
-            (_, Some(Reply { error: Some(error), .. })) => Err(failed(error)),
-            (_, Some(reply)) if reply.figures.get(&Metric::Rss) > Some(&(self.limits.memory as f64)) => {
-                Err(over_memory())
-            }
-            (_, Some(reply)) => Ok(reply),
-            (_, None) if log.contains("memory allocation of") => Err((Outcome::OutOfMemory, log.to_owned())),
-            (Ending::Exited(status), None) => Err(failed(format!("it ended with {status}, and gave no result"))),
-        }
-    }
-
-    /// A server goes on with a statement after its client has been killed.
-    fn stop_statements(&self, stage: &Stage, db: &DbUrl, sessions: &str) {
-        // If the server is out of reach, what runs there is out of our hands too.
-        let _ = stage.end_sessions();
-        if stage.is_own()
-            && db.server().is_some()
-            && let Ok(db) = Db::connect(db, Access::ReadOnly)
-        {
-            sessions.lines().filter_map(|id| id.parse().ok()).for_each(|id| cost::cancel_session(&db, id));
-        }
     }
 }

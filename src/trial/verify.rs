@@ -1,18 +1,16 @@
-//! Judges what a trial left behind against the right result, and finds a row that differs.
+//! Judges what a trial left behind against the right result.
 
 use std::collections::HashMap;
-use std::io;
 
 use super::Trial;
-use super::digest::{Digest, Place, RowHasher, RowSet};
+use super::difference::{difference, shown};
+use super::digest::{Digest, Place, RowSet};
 use crate::db::paging::Filter;
 use crate::db::{Access, Db, DbUrl};
 use crate::error::{Error, Result, refuse};
 use crate::job::Job;
 use crate::job::stage::Stage;
 use crate::results::Outcome;
-use crate::row::Value;
-use crate::transfer::parts::{hash_of, read_buffered};
 use crate::units;
 
 /// Rows that something must equal, read by a plain statement that no strategy's paging or encoding has a part in.
@@ -21,6 +19,8 @@ pub struct Right {
     table: Option<String>,
     pub rows: RowSet,
     pub digest: Digest,
+    /// The digests of results that have been read already, by their identity. Most trials leave the same ones.
+    known: HashMap<String, Digest>,
 }
 
 /// How closely a result is held to the right one.
@@ -33,8 +33,6 @@ pub struct Strictness {
 pub struct Verifier {
     pub rights: Vec<Right>,
     verify_sql: Option<String>,
-    /// The digests of files that have been read already, by a hash of their bytes. Most trials write the same ones.
-    known_files: HashMap<(String, bool), Digest>,
     own_data: bool,
 }
 
@@ -47,15 +45,11 @@ fn first_row(url: &DbUrl, sql: &str) -> Result<Option<String>> {
     if first.is_some() { Ok(first) } else { stopped.map(|()| None).map_err(|error| error.at("--verify")) }
 }
 
-fn shown(row: &[Value]) -> String {
-    row.iter().map(Value::excerpt).collect::<Vec<_>>().join(", ")
-}
-
 impl Verifier {
     pub fn new(job: Job, stage: &Stage, verify_sql: Option<&str>) -> Result<Verifier> {
         let right = |table, columns, sql| {
             let rows = RowSet { columns, place: Place::Query(stage.url().clone(), sql) };
-            Ok(Right { table, digest: rows.digest()?, rows })
+            Ok(Right { table, digest: rows.digest()?, rows, known: HashMap::new() })
         };
         let mut rights = Vec::new();
         if let Some(source) = stage.source.as_ref().filter(|_| job == Job::Export) {
@@ -76,12 +70,7 @@ impl Verifier {
                 "--verify returns no rows even before the job, so doing nothing would pass; it must select what is still to be done"
             );
         }
-        Ok(Verifier {
-            rights,
-            verify_sql: verify_sql.map(str::to_owned),
-            known_files: HashMap::new(),
-            own_data: stage.is_own(),
-        })
+        Ok(Verifier { rights, verify_sql: verify_sql.map(str::to_owned), own_data: stage.is_own() })
     }
 
     /// Judges `output`, if there is one, and the tables of `db`. `asks_verify` adds the user's query.
@@ -94,7 +83,7 @@ impl Verifier {
         asks_verify: bool,
     ) -> Result<()> {
         let mut combined = None;
-        for right in &self.rights {
+        for right in &mut self.rights {
             let (place, strictness) = match (&right.table, &output) {
                 (Some(table), _) => (
                     Place::Query(db.clone(), format!("SELECT * FROM {table}").into()),
@@ -104,7 +93,7 @@ impl Verifier {
                 (None, None) => continue,
             };
             let actual = RowSet { columns: right.rows.columns.clone(), place };
-            let (fault, comparable) = match digest_once(&mut self.known_files, &actual) {
+            let (fault, comparable) = match right.digest_of(&actual) {
                 Ok(digest) => {
                     let sum = combined.get_or_insert_with(Digest::default);
                     (sum.rows, sum.by_type) = (sum.rows + digest.rows, sum.by_type.wrapping_add(digest.by_type));
@@ -140,21 +129,15 @@ impl Verifier {
     }
 }
 
-fn digest_once(known: &mut HashMap<(String, bool), Digest>, rows: &RowSet) -> Result<Digest> {
-    let key = match &rows.place {
-        Place::Csv { files, ours } if files.iter().all(|file| file.exists()) => {
-            let hashes = files.iter().map(|file| Ok(hash_of(read_buffered(file)?, io::sink())?.1));
-            (hashes.collect::<Result<String>>()?, *ours)
-        }
-        _ => return rows.digest(),
-    };
-    if let Some(&digest) = known.get(&key) {
-        return Ok(digest);
-    }
-    rows.digest().inspect(|&digest| _ = known.insert(key, digest))
-}
-
 impl Right {
+    fn digest_of(&mut self, actual: &RowSet) -> Result<Digest> {
+        let identity = actual.identity()?;
+        match self.known.get(&identity) {
+            Some(&digest) => Ok(digest),
+            None => actual.digest().inspect(|&digest| _ = self.known.insert(identity, digest)),
+        }
+    }
+
     fn fault(&self, actual: &Digest, strictness: Strictness) -> Option<String> {
         let right = &self.digest;
         let subject = self.table.as_ref().map_or("its output".to_owned(), |table| format!("the table {table}"));
@@ -179,51 +162,6 @@ impl Right {
     }
 }
 
-/// A row that only one side has, and its counterpart. Sums by bucket narrow the search, so that memory stays small.
-fn difference(right: &RowSet, actual: &RowSet, exact: bool) -> Result<Option<String>> {
-    const BUCKETS: usize = 1 << 16;
-    let exact = exact || matches!(actual.place, Place::Query(..));
-    let visit = |rows: &RowSet, each: &mut dyn FnMut(u128, &[Value])| {
-        let mut hasher = RowHasher::default();
-        rows.each(&mut |row| {
-            let (by_type, spelled) = hasher.hash(&rows.columns, row);
-            each(if exact { spelled } else { by_type }, row);
-            Ok(())
-        })
-    };
-    let bucket = |hash: u128| hash as usize % BUCKETS;
-    let mut sums = vec![0u128; BUCKETS];
-    visit(right, &mut |hash, _| sums[bucket(hash)] = sums[bucket(hash)].wrapping_add(hash))?;
-    visit(actual, &mut |hash, _| sums[bucket(hash)] = sums[bucket(hash)].wrapping_sub(hash))?;
-    let Some(differing) = sums.iter().position(|&sum| sum != 0) else { return Ok(None) };
-
-    let mut balance = HashMap::<u128, (i64, String)>::new();
-    for (rows, weight) in [(right, 1), (actual, -1)] {
-        visit(rows, &mut |hash, row| {
-            if bucket(hash) == differing {
-                balance.entry(hash).or_insert_with(|| (0, row[0].to_string())).0 += weight;
-            }
-        })?;
-    }
-    let Some((hash, (_, first_value))) = balance.into_iter().filter(|(_, (count, _))| *count != 0).min() else {
-        return Ok(None);
-    };
-    let mut lines = Vec::new();
-    for (rows, label) in [(right, "expected"), (actual, "found")] {
-        let (mut same, mut counterpart, mut times) = (None, None, 0);
-        visit(rows, &mut |other, row| {
-            if other == hash {
-                (same, times) = (Some(shown(row)), times + 1);
-            } else if counterpart.is_none() && row[0].to_string() == first_value {
-                counterpart = Some(shown(row));
-            }
-        })?;
-        let times = if times > 1 { format!(" ({times} times)") } else { String::new() };
-        lines.push(format!("{label:>8}: {}{times}", same.or(counterpart).unwrap_or_else(|| "no such row".into())));
-    }
-    Ok(Some(lines.join("\n")))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -238,7 +176,7 @@ mod tests {
             RowSet { columns, place: Place::Csv { files: vec![folder.path().join(name)], ours: true } }
         };
         let source = rows("right", "n,s\n1.5,a\n2,\n");
-        let right = Right { table: None, digest: source.digest().unwrap(), rows: source };
+        let right = Right { table: None, digest: source.digest().unwrap(), rows: source, known: HashMap::new() };
         for (csv, fault) in
             [("n,s\n2,\n1.5,a\n", "wrong order"), ("n,s\n1.50,a\n2,\n", "values"), ("n,s\n1.5,a\n2,\"\"\n", "values")]
         {

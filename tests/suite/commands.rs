@@ -146,3 +146,25 @@ fn limits_and_ctrl_c_end_the_whole_tree() {
     wait_until(|| !is_alive(&site.read("escaped")));
     assert_eq!(site.scratch_files(), 0);
 }
+
+on!(every database: a_table_that_goes_wrong_in_a_later_trial_is_caught);
+
+fn a_table_that_goes_wrong_in_a_later_trial_is_caught(site: &Site) {
+    site.write("rename.csv", "id,name\n7,Spoilt\n");
+    let spoil = format!("{ROWGAUGE} import rename.csv --db $1 --table people --mode update");
+    site.write(
+        "flaky",
+        format!("{ROWGAUGE} import $2 --db $1 --table people && if [ -e ran ]; then {spoil}; fi && touch ran"),
+    );
+    says(site.run("compare import SERVER --command 'sh flaky {db} {in}' --rows 50 --repeats 1", 1), &["Spoilt"]);
+}
+
+#[test]
+fn a_seeder_is_run_once_for_each_size_and_may_not_hang() {
+    let site = Site::sqlite();
+    site.write("seed", format!("echo $2 >> seeded; {ROWGAUGE} seed --db $1 --rows $2"));
+    site.run("compare --setup 'sh seed {db} {rows}' --strategy fetch-all --rows 300,600 --repeats 1", 0);
+    assert_eq!(site.read("seeded"), "300\n600\n");
+    assert_eq!(site.results().strategies[0].profile.as_ref().unwrap().rows, 600);
+    says(site.run("compare --setup 'sh -c \"sleep 99\" {db}' --timeout 1s", 3), &["had not ended after 10 s"]);
+}

@@ -91,3 +91,15 @@ fn a_look_alike_has_the_shape_and_none_of_the_values(site: &Site) {
     let ratio = heap("SERVER") / heap("--db DB --table orders");
     assert!((0.9..1.1).contains(&ratio), "{ratio}");
 }
+
+on!(every database: two_hundred_columns_can_be_seeded);
+
+fn two_hundred_columns_can_be_seeded(site: &Site) {
+    let names: String = (1..200).map(|number| format!(", {{ name = 'c{number}', type = 'name' }}")).collect();
+    site.write(
+        "wide.toml",
+        format!("[[table]]\nname = 't'\nindexes = [['c1']]\ncolumns = [{{ name = 'id', type = 'id' }}{names}]"),
+    );
+    site.run("seed --db DB --dataset wide.toml --rows 3", 0);
+    assert_eq!(site.table("t").lines().map(|line| line.split(',').count()).collect::<Vec<_>>(), [200; 4]);
+}

@@ -11,6 +11,7 @@ mod exporting;
 mod gate;
 mod harness;
 mod jobs;
+mod layers;
 mod paging;
 mod reports;
 mod round_trip;

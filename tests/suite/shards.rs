@@ -129,3 +129,17 @@ fn a_worker_that_is_killed_mid_shard_loses_nothing() {
     site.run("merge parts --out whole.csv", 0);
     assert!(sorted_lines(&site.read("whole.csv")) == sorted_lines(&site.table("people")));
 }
+
+on!([postgres]: ranges_never_scan_the_table);
+
+fn ranges_never_scan_the_table(site: &Site) {
+    site.sql(
+        "CREATE TABLE t (a INT, b INT, PRIMARY KEY (a, b)) WITH (autovacuum_enabled = false);
+         INSERT INTO t SELECT n / 50, n % 50 FROM generate_series(1, 20000) n ORDER BY md5(n::text)",
+    );
+    assert_eq!(text(site.export(Selection::table("t")).workers(2).chunk(1000)).unwrap().lines().count(), 20_001);
+    // A session reports what it read as it ends.
+    let others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    wait_until(|| site.rows(others).is_empty());
+    assert_eq!(site.rows("SELECT seq_tup_read, idx_tup_fetch >= 20000 FROM pg_stat_user_tables"), ["0|t"]);
+}

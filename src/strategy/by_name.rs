@@ -1,0 +1,57 @@
+//! The ways in which an export can read, by name.
+
+use super::{Cursor, FetchAll, Keyset, Offset};
+use crate::db::source::Source;
+use crate::db::{Db, Engine};
+use crate::error::Result;
+use crate::row::Reader;
+
+/// How an export reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum ExportStrategy {
+    /// One streamed statement.
+    Cursor,
+    /// PostgreSQL's COPY.
+    Copy,
+    /// Chunks by key.
+    Keyset,
+    /// Pages by LIMIT and OFFSET.
+    Offset,
+    /// Every row into memory first.
+    FetchAll,
+    /// One statement that the driver fetches whole.
+    Buffered,
+    /// Ranges of keys, on several workers.
+    RangeShards,
+}
+
+impl ExportStrategy {
+    /// Why a database lacks it, if it does.
+    pub(crate) fn missing_on(self, engine: Engine) -> Option<&'static str> {
+        match self {
+            ExportStrategy::Copy if engine != Engine::Postgres => Some("only PostgreSQL has COPY"),
+            ExportStrategy::Buffered if engine == Engine::Sqlite => {
+                Some("SQLite has no driver that could buffer a result")
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn reader(self, db: &Db, source: &Source, chunk: u64) -> Result<Box<dyn Reader>> {
+        Ok(match self {
+            ExportStrategy::Cursor | ExportStrategy::RangeShards => Box::new(Cursor::new(db, source)),
+            ExportStrategy::Copy => Box::new(Cursor::new(db, source).by_copy()),
+            ExportStrategy::Buffered => Box::new(Cursor::new(db, source).buffered()),
+            ExportStrategy::Keyset => Box::new(Keyset::new(db, source, chunk)?),
+            ExportStrategy::Offset => Box::new(Offset::new(db, source, chunk)?),
+            ExportStrategy::FetchAll => Box::new(FetchAll::new(db, source)),
+        })
+    }
+}
+
+impl std::fmt::Display for ExportStrategy {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(clap::ValueEnum::to_possible_value(self).expect("no strategy is hidden").get_name())
+    }
+}

@@ -1,0 +1,56 @@
+//! Finds a row that differs between two sets of rows, in little memory.
+
+use std::collections::HashMap;
+
+use super::digest::{Place, RowHasher, RowSet};
+use crate::error::Result;
+use crate::row::Value;
+
+pub fn shown(row: &[Value]) -> String {
+    row.iter().map(Value::excerpt).collect::<Vec<_>>().join(", ")
+}
+
+/// A row that only one side has, and its counterpart. Sums by bucket narrow the search, so that memory stays small.
+pub fn difference(right: &RowSet, actual: &RowSet, exact: bool) -> Result<Option<String>> {
+    const BUCKETS: usize = 1 << 16;
+    let exact = exact || matches!(actual.place, Place::Query(..));
+    let visit = |rows: &RowSet, each: &mut dyn FnMut(u128, &[Value])| {
+        let mut hasher = RowHasher::default();
+        rows.each(&mut |row| {
+            let (by_type, spelled) = hasher.hash(&rows.columns, row);
+            each(if exact { spelled } else { by_type }, row);
+            Ok(())
+        })
+    };
+    let bucket = |hash: u128| hash as usize % BUCKETS;
+    let mut sums = vec![0u128; BUCKETS];
+    visit(right, &mut |hash, _| sums[bucket(hash)] = sums[bucket(hash)].wrapping_add(hash))?;
+    visit(actual, &mut |hash, _| sums[bucket(hash)] = sums[bucket(hash)].wrapping_sub(hash))?;
+    let Some(differing) = sums.iter().position(|&sum| sum != 0) else { return Ok(None) };
+
+    let mut balance = HashMap::<u128, (i64, String)>::new();
+    for (rows, weight) in [(right, 1), (actual, -1)] {
+        visit(rows, &mut |hash, row| {
+            if bucket(hash) == differing {
+                balance.entry(hash).or_insert_with(|| (0, row[0].to_string())).0 += weight;
+            }
+        })?;
+    }
+    let Some((hash, (_, first_value))) = balance.into_iter().filter(|(_, (count, _))| *count != 0).min() else {
+        return Ok(None);
+    };
+    let mut lines = Vec::new();
+    for (rows, label) in [(right, "expected"), (actual, "found")] {
+        let (mut same, mut counterpart, mut times) = (None, None, 0);
+        visit(rows, &mut |other, row| {
+            if other == hash {
+                (same, times) = (Some(shown(row)), times + 1);
+            } else if counterpart.is_none() && row[0].to_string() == first_value {
+                counterpart = Some(shown(row));
+            }
+        })?;
+        let times = if times > 1 { format!(" ({times} times)") } else { String::new() };
+        lines.push(format!("{label:>8}: {}{times}", same.or(counterpart).unwrap_or_else(|| "no such row".into())));
+    }
+    Ok(Some(lines.join("\n")))
+}
