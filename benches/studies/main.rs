@@ -1,9 +1,10 @@
 //! The studies behind the figures in docs/benchmarks.md.
 //!
-//!     cargo bench --bench studies -- time|rss|gate|verdict|heap
+//!     cargo bench --bench studies -- time|rss|gate|verdict|heap|library|overhead
 
 mod forecast;
 mod gate;
+mod interfaces;
 
 use std::time::{Duration, Instant};
 
@@ -64,6 +65,8 @@ fn main() -> rowgauge::Result<()> {
         ["gate-once", dataset, fault, option, baseline] => gate::once(dataset, fault, option, baseline),
         ["verdict"] => verdict(),
         ["heap"] => heap(),
-        _ => Err(rowgauge::Error::Input("name a study: time, rss, gate, verdict or heap".into())),
+        ["library"] => interfaces::library(),
+        ["overhead"] => interfaces::overhead(),
+        _ => Err(rowgauge::Error::Input("name a study: time, rss, gate, verdict, heap, library or overhead".into())),
     }
 }

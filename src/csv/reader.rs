@@ -250,6 +250,7 @@ impl Reader for CsvReader {
 
     fn read(&mut self, each: &mut EachRow) -> Result<()> {
         let width = self.columns.len();
-        self.pages(1000, |page, _| page.each(width, each))
+        // As many rows as a writer takes at once, so that the next are parsed while it writes them.
+        self.pages(5000, |page, _| page.each(width, each))
     }
 }

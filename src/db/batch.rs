@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::exact::admit;
 use super::table::Table;
-use super::write_sql::Target;
+use super::write_sql::{STAGE, Target};
 use super::{Db, Engine, key, postgres};
 use crate::error::{Error, Result, refuse};
 use crate::page::Page;
@@ -131,6 +131,23 @@ impl Batch {
         Ok(batch)
     }
 
+    /// Opens the bulk path to PostgreSQL's upserts and updates. Call it in a transaction that lasts until the last row.
+    pub fn stage(&mut self) -> Result<()> {
+        const ALLOWED: &str = "SELECT has_database_privilege(current_database(), 'TEMP')::int";
+        if self.target.engine == Engine::Postgres
+            && self.target.mode != Mode::Insert
+            && self.db.number(ALLOWED, &[])? == Some(1)
+        {
+            self.db.run(&self.target.create_stage())?;
+            self.bulk = true;
+        }
+        Ok(())
+    }
+
+    fn is_staged(&self, bulk: bool) -> bool {
+        bulk && self.target.mode != Mode::Insert
+    }
+
     /// Writes every row, at most `chunk` to a statement.
     pub fn write(&mut self, page: &Page, chunk: usize) -> Result<()> {
         let step = if self.bulk { chunk } else { chunk.min(self.max_rows) };
@@ -165,6 +182,10 @@ impl Batch {
             _ => db.attempt(|| self.send(&params, bulk)),
         };
         self.params = recycle(params);
+        // Inside the attempt's savepoint, this would keep the space until the commit.
+        if self.is_staged(bulk) && matches!(result, Ok(_) | Err(Error::Rejected(_))) {
+            db.run(&format!("TRUNCATE {STAGE}"))?;
+        }
         match result {
             Ok(matched) => {
                 self.written.rows += matched;
@@ -219,10 +240,10 @@ impl Batch {
     /// Returns how many of the rows were written.
     fn send(&mut self, params: &[Value], bulk: bool) -> Result<u64> {
         let rows = params.len() / self.width;
-        let affected = if bulk {
-            self.db.load(&self.target.bulk_load(), &self.target.columns, params)?
-        } else {
-            self.execute(params)?
+        let affected = match bulk {
+            true if self.is_staged(bulk) => self.execute_staged(params)?,
+            true => self.db.load(&self.target.bulk_load(), self.width, params)?,
+            false => self.execute(params)?,
         };
         match self.target.mode {
             _ if self.target.counts_every_row() && affected != rows as u64 => {
@@ -235,9 +256,19 @@ impl Batch {
                 })
             }
             Mode::Update if rows == 1 => Ok(affected.min(1)),
-            Mode::Update if affected != rows as u64 || !self.target.unique => self.settle_repeats(params),
+            Mode::Update if affected != rows as u64 || !self.target.unique => self.settle_repeats(params, bulk),
             _ => Ok(rows as u64),
         }
+    }
+
+    fn execute_staged(&self, params: &[Value]) -> Result<u64> {
+        let mut numbered = Vec::with_capacity(params.len() + params.len() / self.width);
+        for (number, row) in (0..).zip(params.chunks(self.width)) {
+            numbered.push(Value::Int(number));
+            numbered.extend_from_slice(row);
+        }
+        self.db.load(&format!("COPY {STAGE} FROM STDIN"), self.width + 1, &numbered)?;
+        self.db.execute(&self.target.staged_statement(), &[])
     }
 
     fn execute(&mut self, params: &[Value]) -> Result<u64> {
@@ -255,9 +286,14 @@ impl Batch {
 
     /// An update that joins several rows to one takes any of them, so the last of each is applied again.
     /// The server says which keys are equal. Returns how many rows matched.
-    fn settle_repeats(&mut self, params: &[Value]) -> Result<u64> {
+    fn settle_repeats(&mut self, params: &[Value], staged: bool) -> Result<u64> {
         let (mut matched, mut winners) = (0, Vec::new());
-        self.db.query(&self.target.matches(params.len() / self.width), params, &mut |row| {
+        let (rows, bound) = if staged {
+            (STAGE.to_owned(), &[][..])
+        } else {
+            (self.target.numbered_rows(params.len() / self.width), params)
+        };
+        self.db.query(&self.target.matches(&rows), bound, &mut |row| {
             let [last, count] = [0, 1].map(|at| row[at].as_i64().unwrap_or(0) as usize);
             matched += count as u64;
             if count > 1 {

@@ -9,6 +9,7 @@ mod exact;
 mod key;
 mod mysql;
 pub mod paging;
+pub mod planner;
 mod postgres;
 mod query;
 mod row_builder;
@@ -161,9 +162,9 @@ impl Db {
     }
 
     /// Sends rows by the server's bulk path, and returns how many it stored.
-    fn load(&self, sql: &str, columns: &[Column], values: &[Value]) -> Result<u64> {
+    fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
         self.record(sql);
-        self.driver()?.load(sql, columns, values)
+        self.driver()?.load(sql, width, values)
     }
 
     pub(crate) fn rows(&self, sql: &str, params: &[Value]) -> Result<Vec<Vec<OwnedValue>>> {

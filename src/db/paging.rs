@@ -2,7 +2,7 @@
 
 use super::key::KeyPart;
 use super::source::Source;
-use super::{Db, Engine, Fetch};
+use super::{Db, Fetch};
 use crate::error::Result;
 use crate::page::Page;
 use crate::row::{Column, EachRow, OwnedValue, Value, borrowed, owned};
@@ -151,18 +151,6 @@ impl Source {
     pub(crate) fn count(&self, db: &Db) -> Result<u64> {
         let sql = self.filtered("count(*)", None);
         Ok(db.number(&sql.text, &borrowed(&sql.params))?.unwrap_or(0).unsigned_abs())
-    }
-
-    /// Makes a session seek to each range. Where statistics are missing, or a key has several columns or is
-    /// scattered over the table, PostgreSQL's planner would scan the whole table for each one.
-    pub(crate) fn prepare_for_ranges(&self, db: &Db) -> Result<()> {
-        const SETTINGS: [&str; 4] =
-            ["enable_seqscan = off", "enable_bitmapscan = off", "max_parallel_workers_per_gather = 0", "jit = off"];
-        if self.engine != Engine::Postgres || !self.is_in_table_key_order() {
-            return Ok(());
-        }
-        let scope = if db.0.in_transaction.get() { "LOCAL" } else { "SESSION" };
-        db.run(&SETTINGS.map(|setting| format!("SET {scope} {setting}")).join("; "))
     }
 
     /// The rows after `first` up to and including `last`. Either end may be open.

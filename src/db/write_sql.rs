@@ -18,6 +18,8 @@ pub struct Target {
     pub unique: bool,
 }
 
+/// A temporary table of numbered rows. PostgreSQL reads them by COPY several times as fast as it parses them as VALUES.
+pub const STAGE: &str = "pg_temp.rowgauge_stage";
 /// MySQL has no way to raise an error in an expression but to overflow.
 const OVERFLOW: &str = "EXP(1000 +";
 
@@ -65,20 +67,46 @@ impl Target {
             return format!("UPDATE {table} SET {} WHERE {key}", self.list(self.others(), ", ", assign));
         }
         if self.mode == Mode::Update {
-            let columns: Vec<_> = self.others().map(|at| (self.name(at), given(at))).collect();
-            return self.engine.update_from(table, &self.numbered_rows(rows), &self.join(), &columns);
+            return self.update_from(&self.numbered_rows(rows));
         }
         // Only a BIT column needs its cast here: it would take a string's bytes for its bits.
         let row = self.all(|at| {
             if self.columns[at].sql_type == "bit" { self.parameter(at) } else { self.engine.parameter().into() }
         });
+        self.insert(&format!("VALUES {}", vec![format!("({row})"); rows].join(", ")))
+    }
+
+    fn update_from(&self, numbered_rows: &str) -> String {
+        let columns: Vec<_> = self.others().map(|at| (self.name(at), given(at))).collect();
+        self.engine.update_from(&self.table.quoted, numbered_rows, &self.join(), &columns)
+    }
+
+    fn insert(&self, rows: &str) -> String {
         format!(
-            "INSERT INTO {table} ({}){} VALUES {}{}",
+            "INSERT INTO {} ({}){} {rows}{}",
+            self.table.quoted,
             self.all(|at| self.name(at)),
             if self.engine == Engine::Postgres { " OVERRIDING SYSTEM VALUE" } else { "" },
-            vec![format!("({row})"); rows].join(", "),
             if self.mode == Mode::Upsert { self.on_conflict() } else { String::new() },
         )
+    }
+
+    /// Makes [`STAGE`], with the table's own types and collations.
+    pub fn create_stage(&self) -> String {
+        let columns = self.all(|at| format!("{} AS {}", self.typed_null(at), given(at)));
+        format!("CREATE TEMP TABLE {STAGE} ON COMMIT DROP AS SELECT 0 AS column1, {columns} WITH NO DATA")
+    }
+
+    /// Upserts or updates the rows that are in [`STAGE`].
+    pub fn staged_statement(&self) -> String {
+        match self.mode {
+            Mode::Update => self.update_from(STAGE),
+            _ => self.insert(&format!("SELECT {} FROM {STAGE} ORDER BY column1", self.all(given))),
+        }
+    }
+
+    fn typed_null(&self, at: usize) -> String {
+        format!("(NULL::{}).{}", self.table.quoted, self.name(at))
     }
 
     fn on_conflict(&self) -> String {
@@ -116,14 +144,14 @@ impl Target {
 
     /// The rows as a derived table, each after its number. On a server, a first row that matches nothing gives
     /// the columns the table's own types and collations.
-    fn numbered_rows(&self, rows: usize) -> String {
+    pub fn numbered_rows(&self, rows: usize) -> String {
         let table = &self.table.quoted;
         let parameters = self.all(|at| self.parameter(at));
         let values = || (0..rows).map(|number| format!("({number}, {parameters})")).collect::<Vec<_>>().join(", ");
         match self.engine {
             Engine::Sqlite => format!("(VALUES {})", values()),
             Engine::Postgres => {
-                format!("(VALUES (-1, {}), {})", self.all(|at| format!("(NULL::{table}).{}", self.name(at))), values())
+                format!("(VALUES (-1, {}), {})", self.all(|at| self.typed_null(at)), values())
             }
             Engine::Mysql => {
                 let typed = self.all(|at| match self.columns[at].kind {
@@ -143,10 +171,9 @@ impl Target {
     }
 
     /// For each key that the rows match: the number of the last row that has it, and how many do.
-    pub fn matches(&self, rows: usize) -> String {
+    pub fn matches(&self, numbered_rows: &str) -> String {
         format!(
-            "SELECT max(s.column1), count(DISTINCT s.column1) FROM {} AS s JOIN {} AS t ON {} GROUP BY {}",
-            self.numbered_rows(rows),
+            "SELECT max(s.column1), count(DISTINCT s.column1) FROM {numbered_rows} AS s JOIN {} AS t ON {} GROUP BY {}",
             self.table.quoted,
             self.join(),
             self.list(self.key.iter().copied(), ", ", |at| format!("t.{}", self.name(at))),

@@ -1,12 +1,12 @@
 //! The import job: a CSV file into an empty table, in one transaction.
 
-use super::Need::{Chunk, Server, VisibleKey};
+use super::Need::{Chunk, Reading, Server, VisibleKey};
 use super::{Strategy, Task};
 use crate::csv::{CsvOptions, CsvReader};
 use crate::db::batch::Mode;
 use crate::error::{Result, refuse};
 use crate::row::{Reader, Writer, borrowed, owned};
-use crate::strategy::TableWriter;
+use crate::strategy::{ExportStrategy, TableWriter};
 use crate::transfer::copy_csv;
 
 pub fn strategies() -> Vec<Strategy> {
@@ -37,7 +37,7 @@ pub fn strategies() -> Vec<Strategy> {
             "Streams the file into multi-row upserts.",
             "When some of the rows may be there already.",
             &[Chunk, VisibleKey],
-            |task| stream(task, Mode::Upsert, |writer| writer),
+            |task| stream(task, Mode::Upsert, TableWriter::without_bulk_path),
         ),
         Strategy::built_in(
             "bulk-load",
@@ -45,6 +45,13 @@ pub fn strategies() -> Vec<Strategy> {
             "On a server, when every row is new.",
             &[Chunk, Server],
             |task| stream(task, Mode::Insert, |writer| writer),
+        ),
+        Strategy::built_in(
+            "bulk-upsert",
+            "Streams each chunk through COPY into a temporary table, and upserts from there.",
+            "On PostgreSQL, when some of the rows may be there already.",
+            &[Chunk, Reading(ExportStrategy::Copy), VisibleKey],
+            |task| stream(task, Mode::Upsert, |writer| writer),
         ),
     ]
 }

@@ -1,5 +1,5 @@
-//! Writes rows to a table in batches: `batched-insert`, `batched-upsert`, `batched-update` and `bulk-load`.
-//! With chunks of one row it is `per-row`.
+//! Writes rows to a table in batches: `batched-insert`, `batched-upsert`, `batched-update`, `bulk-load` and
+//! `bulk-upsert`. With chunks of one row it is `per-row`.
 //!
 //! Memory is one chunk, and a chunk costs one round trip. An upsert adds the rows that it does not find, so where rows
 //! must only be updated, choose the update mode.
@@ -69,7 +69,7 @@ impl TableWriter {
         self
     }
 
-    /// Inserts by statements, and not by COPY or LOAD DATA.
+    /// Writes by statements, and not by COPY or LOAD DATA.
     pub(crate) fn without_bulk_path(mut self) -> TableWriter {
         self.bulk = false;
         self
@@ -130,6 +130,7 @@ impl Writer for TableWriter {
         if !self.commit_each_chunk {
             self.transaction = Some(self.db.begin()?);
             turn::take(&self.db, &self.table)?;
+            self.batch.iter_mut().filter(|_| self.bulk).try_for_each(Batch::stage)?;
         }
         Ok(())
     }

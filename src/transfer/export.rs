@@ -11,7 +11,7 @@ use crate::checksum::fingerprint;
 use crate::csv::{CsvWriter, Encoder};
 use crate::db::paging::Filter;
 use crate::db::source::{KeySearch, Selection, Source};
-use crate::db::{Access, Connection, Db, DbUrl, Engine, snapshot};
+use crate::db::{Access, Connection, Db, DbUrl, Engine, planner, snapshot};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::meter::machine;
 use crate::page::Page;
@@ -22,7 +22,7 @@ use crate::strategy::workers::{self, MAX_WORKERS};
 use crate::strategy::{Cursor, DEFAULT_CHUNK, ExportStrategy, Keyset, RowCost};
 
 /// Below this, opening more connections costs more than they save.
-const PARALLEL_FROM_VALUES: u64 = 200_000;
+const MANY_VALUES: u64 = 200_000;
 
 /// Against a server, one more than the cores keeps them busy while a worker waits between two ranges.
 fn default_workers(engine: Engine) -> usize {
@@ -213,12 +213,12 @@ impl<'a> Export<'a> {
         let mut state = Some(snapshot::begin(db)?);
         let (source, filter) = self.open(db, if paged { KeySearch::Scan } else { KeySearch::Catalog })?;
         let workers = self.workers.map_or_else(|| default_workers(db.engine()), |workers| workers as usize);
-        let pays = self.strategy.is_none()
-            && self.shard.is_none()
-            && workers > 1
-            && self.tally.expected >= Some(PARALLEL_FROM_VALUES / source.columns().len() as u64);
-        if self.strategy == Some(RangeShards)
-            || pays && source.is_in_table_key_order() && snapshot::is_free_to_share(db.engine())
+        let large = self.tally.expected >= Some(MANY_VALUES / source.columns().len() as u64);
+        let free_hand = large && self.strategy.is_none() && self.shard.is_none() && source.is_in_table_key_order();
+        if free_hand && source.is_scattered(db)? {
+            planner::prefer_sorting(db)?;
+        } else if self.strategy == Some(RangeShards)
+            || free_hand && workers > 1 && snapshot::is_free_to_share(db.engine())
         {
             let ranges = Ranges::new(&source, self.chunk)?;
             drop(state.take());

@@ -10,7 +10,7 @@ on!(every database:
 );
 on!(servers: a_servers_own_types_are_not_bent, nothing_is_rounded_or_cut);
 on!([sqlite]: sqlite_is_not_left_to_convert, the_schema_neither_skips_nor_replaces_rows);
-on!([postgres]: sequences_move_past_imported_ids);
+on!([postgres]: sequences_move_past_imported_ids, upserts_keep_their_order_with_or_without_temporary_tables);
 on!([mysql]: statements_stay_within_the_packet_limit, a_table_without_transactions_is_refused);
 
 fn the_last_of_equal_keys_wins(site: &Site) {
@@ -175,6 +175,22 @@ fn generated_columns_are_left_alone(site: &Site) {
     site.sql("CREATE TABLE t (id INT PRIMARY KEY, twice INT GENERATED ALWAYS AS (id * 2) STORED)");
     assert_eq!(site.import("id,twice\n1,2\n", "t", Mode::Insert, 9).unwrap().generated_columns, ["twice"]);
     assert_eq!(site.table("t"), "id,twice\n1,2\n");
+}
+
+fn upserts_keep_their_order_with_or_without_temporary_tables(site: &Site) {
+    let role = format!("writer_{:x}", rand::random::<u32>());
+    let database = &site.rows("SELECT current_database()")[0];
+    site.sql(&format!(
+        "CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, sku int UNIQUE, note text);
+         CREATE ROLE {role} LOGIN PASSWORD 'its-own'; GRANT ALL ON t TO {role}; REVOKE TEMP ON DATABASE {database} FROM PUBLIC"
+    ));
+    let rows: String = (1..3000).map(|sku| format!("{sku},{}\n", "x".repeat(1 + sku * 997 % 1500))).collect();
+    let file = site.write("in.csv", format!("sku,note\n{rows}"));
+    for url in [site.url.clone(), format!("postgres://{role}:its-own@{}", site.url.split_once('@').unwrap().1)] {
+        site.sql("TRUNCATE t RESTART IDENTITY");
+        Import::new(&url, "t").mode(Mode::Upsert).key("sku").from_file(&file).unwrap();
+        assert_eq!(site.rows("SELECT count(*) FROM t WHERE id = sku"), ["2999"]);
+    }
 }
 
 fn sequences_move_past_imported_ids(site: &Site) {

@@ -164,9 +164,9 @@ impl Driver for Mysql {
         Ok(self.connection()?.query_drop(sql)?)
     }
 
-    fn load(&self, sql: &str, columns: &[Column], values: &[Value]) -> Result<u64> {
+    fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
         let mut data = Vec::with_capacity(values.iter().map(|value| value.byte_len() + 12).sum());
-        driver::push_tab_separated(&mut data, values, columns.len(), crate::row::push_hex);
+        driver::push_tab_separated(&mut data, values, width, crate::row::push_hex);
         let mut connection = self.connection()?;
         // Whatever file the server asks for, it gets these rows and nothing else.
         connection.set_local_infile_handler(Some(LocalInfileHandler::new(move |_, server| server.write_all(&data))));

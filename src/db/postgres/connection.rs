@@ -201,15 +201,15 @@ impl Driver for Postgres {
         self.exchange(sql).map(drop)
     }
 
-    fn load(&self, sql: &str, columns: &[Column], values: &[Value]) -> Result<u64> {
+    fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
         // Small pieces let the server work on one while we spell the next.
         const ROWS_PER_PIECE: usize = 256;
         let _idle = self.row.try_borrow_mut().map_err(|_| driver::busy())?;
         self.runtime.block_on(async {
             let mut sink = pin!(self.client().copy_in::<_, Bytes>(sql).await?);
-            for rows in values.chunks(ROWS_PER_PIECE * columns.len()) {
+            for rows in values.chunks(ROWS_PER_PIECE * width) {
                 let mut piece = Vec::with_capacity(rows.iter().map(|value| value.byte_len() + 12).sum());
-                driver::push_tab_separated(&mut piece, rows, columns.len(), text::push_escaped_blob);
+                driver::push_tab_separated(&mut piece, rows, width, text::push_escaped_blob);
                 sink.send(piece.into()).await?;
             }
             Ok(sink.finish().await?)
