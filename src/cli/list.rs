@@ -14,7 +14,7 @@ fn line(name: &str, text: &str) -> String {
 }
 
 fn strategy(strategy: &Strategy) -> String {
-    let engines = [Engine::Sqlite, Engine::Postgres, Engine::Mysql];
+    let engines = Engine::ALL;
     let able: Vec<_> =
         engines.iter().filter(|&&engine| strategy.missing_on(engine).is_none()).map(Engine::to_string).collect();
     let notes = [

@@ -31,7 +31,7 @@ pub fn push(
     row.push_value(match kind {
         _ if text.is_empty() && !field.quoted => Value::Null,
         // A type that SQLite does not know, such as UUID or BINARY, may hold blobs.
-        Kind::Other if engine == Engine::Sqlite && text.starts_with(b"\\x") => {
+        Kind::Other if engine.has_loose_types() && text.starts_with(b"\\x") => {
             return push_respelled(row, parse().unwrap_or_default(), Kind::Any, engine, convention);
         }
         Kind::Text | Kind::Other => Value::Text(text),
@@ -55,7 +55,7 @@ pub fn push(
 /// Parsed here, off the writer's thread, where the database takes floats as such. What does not parse well is left for the writer to refuse.
 fn float(text: &[u8], engine: Engine) -> Value<'_> {
     let parsed =
-        str::from_utf8(text).ok().filter(|_| engine == Engine::Sqlite).and_then(|text| text.parse::<f64>().ok());
+        str::from_utf8(text).ok().filter(|_| engine.has_loose_types()).and_then(|text| text.parse::<f64>().ok());
     parsed.filter(|number| number.is_normal()).map_or(Value::Text(text), Value::Float)
 }
 
@@ -73,7 +73,7 @@ fn push_respelled(
     convention: &mut Convention,
 ) -> Result<(), Trouble> {
     let text = exact.trim();
-    let sqlite = engine == Engine::Sqlite;
+    let loose = engine.has_loose_types();
     let (respelled, mut bytes): (String, _);
     bytes = Vec::new();
     let value = match kind {
@@ -88,7 +88,7 @@ fn push_respelled(
             None => text
                 .parse()
                 .ok()
-                .filter(|_| engine != Engine::Postgres)
+                .filter(|_| !engine.has_booleans())
                 .map(Value::Int)
                 .ok_or("it is neither true nor false")?,
         },
@@ -100,7 +100,7 @@ fn push_respelled(
                     return Err("it has an exponent, so digits of the whole number may be lost".into());
                 }
                 Some(whole) if let Ok(whole) = i64::try_from(whole) => Value::Int(whole),
-                Some(whole) if engine == Engine::Mysql => {
+                Some(whole) if engine.has_unsigned_integers() => {
                     bytes = whole.to_string().into_bytes();
                     Value::Text(&bytes)
                 }
@@ -115,7 +115,7 @@ fn push_respelled(
         }
         _ if kind.is_number() && text.parse::<f64>().is_ok() && Decimal::parse(text.as_bytes()).is_none() => {
             match text.parse() {
-                Ok(special) if sqlite => Value::Float(special),
+                Ok(special) if loose => Value::Float(special),
                 _ => text.into(),
             }
         }
@@ -130,7 +130,7 @@ fn push_respelled(
                     .into(),
             );
         }
-        _ if sqlite && let Some(number) = sqlite_number(text) => number,
+        _ if loose && let Some(number) = sqlite_number(text) => number,
         Kind::Time
             if text.trim_start_matches('-').split([':', '.']).all(|part| part.parse::<u32>().is_ok())
                 && text.contains(':') =>
@@ -144,7 +144,7 @@ fn push_respelled(
             }
             _ => return Err("it is not a time of day; write it like 23:59:00".into()),
         },
-        _ if sqlite && dates::iso_in_utc(text).is_some() || !sqlite && dates::is_servers_own(text) => text.into(),
+        _ if loose && dates::iso_in_utc(text).is_some() || !loose && dates::is_servers_own(text) => text.into(),
         _ => {
             respelled = dates::read(text, kind, convention)?;
             respelled.as_str().into()

@@ -2,9 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Db, Engine};
+use super::url::{Server, Tls};
+use super::{Access, Db, DbUrl, Engine};
 use crate::error::Result;
 use crate::meter::relay::LastQuestion;
+use crate::metric::{BYTES_READ, ROWS_EXAMINED, VM_STEPS};
+
+/// What `db_work` counts. Only from outside can a command's SQLite be seen.
+pub fn work_unit(engine: Engine, is_command: bool) -> &'static str {
+    match engine {
+        Engine::Sqlite if is_command => BYTES_READ,
+        Engine::Sqlite => VM_STEPS,
+        _ => ROWS_EXAMINED,
+    }
+}
 
 /// Turns off SQLite's global allocation lock. Call it before anything has used SQLite.
 pub fn tune_sqlite() {
@@ -28,10 +39,15 @@ pub(super) const POSTGRES_SESSION_WORK: &str =
 const POSTGRES_DATABASE_WORK: &str =
     "SELECT COALESCE(sum(pg_stat_get_tuples_returned(oid)), 0) FROM pg_class WHERE oid >= 16384";
 
-/// The rows ever examined in a PostgreSQL scratch database. A session reports its own as it ends, so this waits for that.
-pub fn postgres_work(db: &Db) -> Result<Option<u64>> {
+/// The rows ever examined in a scratch database, where the server counts them by database, as PostgreSQL does.
+/// A session reports its own as it ends, so this waits for that.
+pub fn database_work(url: &DbUrl) -> Result<Option<u64>> {
     const OTHERS: &str = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
         AND pid <> pg_backend_pid() AND backend_type <> 'autovacuum worker'";
+    if url.engine() != Engine::Postgres {
+        return Ok(None);
+    }
+    let db = Db::connect(url, Access::ReadOnly)?;
     let deadline = Instant::now() + Duration::from_secs(10);
     while db.number(OTHERS, &[])? != Some(0) {
         if Instant::now() > deadline {
@@ -64,8 +80,13 @@ pub(super) fn mysql_session(status: impl Fn(&str) -> Option<u64>) -> SessionCost
     }
 }
 
-/// Has a relay ask for a MySQL session's status ahead of its COM_QUIT. It cannot see into TLS or compression.
-pub const MYSQL_LAST_QUESTION: LastQuestion = LastQuestion {
+/// What a relay can ask about a foreign client's session as it ends. It cannot see into TLS or compression.
+pub fn last_question(server: &Server) -> Option<LastQuestion> {
+    (server.engine == Engine::Mysql && server.tls == Tls::Disable).then_some(MYSQL_LAST_QUESTION)
+}
+
+/// The session's status, ahead of its COM_QUIT.
+const MYSQL_LAST_QUESTION: LastQuestion = LastQuestion {
     goodbye: &[1, 0, 0, 0, 1],
     question: |hello| {
         const COM_QUERY: u8 = 3;
@@ -79,7 +100,7 @@ pub const MYSQL_LAST_QUESTION: LastQuestion = LastQuestion {
 };
 
 /// Reads the answer to that question, whose rows are a name and a number, each after its length.
-pub fn mysql_answer(answer: &[u8]) -> SessionCost {
+pub fn last_answer(answer: &[u8]) -> SessionCost {
     mysql_session(|name| {
         let field = [&[name.len() as u8], name.as_bytes()].concat();
         let (&length, rest) = answer[memchr::memmem::find(answer, &field)? + field.len()..].split_first()?;

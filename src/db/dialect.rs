@@ -1,27 +1,7 @@
 //! The small differences between the databases' SQL.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
+use super::Engine;
 use crate::row::{Column, Kind};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Engine {
-    Sqlite,
-    Postgres,
-    Mysql,
-}
-
-impl fmt::Display for Engine {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Engine::Sqlite => "SQLite",
-            Engine::Postgres => "PostgreSQL",
-            Engine::Mysql => "MySQL",
-        })
-    }
-}
 
 /// The function that [`Engine::shard_of`] needs on SQLite, which has no hash of its own.
 pub const SQLITE_HASH: &str = "rowgauge_hash";
@@ -111,14 +91,6 @@ impl Engine {
             Engine::Mysql => {
                 "SELECT CONCAT(IF(VERSION() LIKE '%MariaDB%', 'MariaDB ', 'MySQL '), SUBSTRING_INDEX(VERSION(), '-', 1))"
             }
-        }
-    }
-
-    pub fn example_url(self) -> &'static str {
-        match self {
-            Engine::Sqlite => "shop.db",
-            Engine::Postgres => "postgres://bench@localhost/postgres",
-            Engine::Mysql => "mysql://bench@localhost",
         }
     }
 

@@ -5,6 +5,7 @@ pub mod cost;
 pub mod ddl;
 mod dialect;
 mod driver;
+mod engine;
 mod exact;
 mod key;
 mod mysql;
@@ -26,9 +27,9 @@ use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::time::Instant;
 
-pub use self::dialect::Engine;
 use self::driver::Driver;
 pub use self::driver::Fetch;
+pub use self::engine::Engine;
 pub use self::url::DbUrl;
 use crate::error::{Error, Result};
 use crate::meter::activity;

@@ -21,11 +21,6 @@ pub fn begin(db: &Db) -> Result<Transaction> {
     }
 }
 
-/// Whether readers can share a snapshot without making writers wait.
-pub fn is_free_to_share(engine: Engine) -> bool {
-    engine != Engine::Mysql
-}
-
 /// Opens up to `count` connections that all see one state, until they are closed.
 pub fn share(db: &Db, source: &Source, count: usize) -> Result<Vec<Connection>> {
     const ATTEMPTS: usize = 50;

@@ -9,7 +9,7 @@ use crate::cache::RedisCache;
 use crate::dataset::Dataset;
 use crate::db::scratch::ScratchFolder;
 use crate::db::source::{Selection, Source};
-use crate::db::{Access, Db, DbUrl, Engine};
+use crate::db::{Access, Db, DbUrl};
 use crate::error::{Result, refuse, unknown};
 use crate::job::command::UserCommand;
 use crate::job::workload::{Data, Workload};
@@ -55,7 +55,7 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
         () if asked.verify.is_some() && !any(|strategy| !strategy.is_built_in()) => {
             refuse!("--verify judges your own code; add a --command")
         }
-        () if !latency.is_zero() && workload.engine() == Engine::Sqlite && redis.is_none() => {
+        () if !latency.is_zero() && !workload.engine().is_server() && redis.is_none() => {
             refuse!("--latency delays round trips, and SQLite has none; name a server with --db")
         }
         () if trials.repeats > Some(MAX_REPEATS) => refuse!("--repeats is at most {MAX_REPEATS}"),
@@ -76,7 +76,7 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
         (_, None) => Db::connect(&DbUrl::Sqlite(folder.join("empty.sqlite")), Access::Create)?,
     }
     .version()?;
-    let quick = job == Job::Export && workload.engine() == Engine::Sqlite && !any(|strategy| !strategy.is_built_in());
+    let quick = job == Job::Export && !workload.engine().is_server() && !any(|strategy| !strategy.is_built_in());
     let schedule = Schedule {
         repeats: trials.repeats,
         churn: trials.churn,

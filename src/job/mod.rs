@@ -131,7 +131,7 @@ impl Strategy {
     /// Why this database cannot run it.
     pub fn missing_on(&self, engine: Engine) -> Option<&'static str> {
         self.needs.iter().find_map(|need| match need {
-            Need::Server if engine == Engine::Sqlite => Some("SQLite has no bulk path"),
+            Need::Server if !engine.is_server() => Some("SQLite has no bulk path"),
             Need::Reading(reading) => reading.missing_on(engine),
             _ => None,
         })

@@ -47,7 +47,7 @@ impl Workload {
     pub fn engine(&self) -> Engine {
         match &self.data {
             Data::Own { url, .. } => url.engine(),
-            _ => self.server.as_ref().map_or(Engine::Sqlite, |server| server.engine),
+            _ => self.server.as_ref().map_or(Engine::EMBEDDED, |server| server.engine),
         }
     }
 

@@ -30,10 +30,8 @@ impl ExportStrategy {
     /// Why a database lacks it, if it does.
     pub(crate) fn missing_on(self, engine: Engine) -> Option<&'static str> {
         match self {
-            ExportStrategy::Copy if engine != Engine::Postgres => Some("only PostgreSQL has COPY"),
-            ExportStrategy::Buffered if engine == Engine::Sqlite => {
-                Some("SQLite has no driver that could buffer a result")
-            }
+            ExportStrategy::Copy if !engine.has_copy() => Some("only PostgreSQL has COPY"),
+            ExportStrategy::Buffered if !engine.is_server() => Some("SQLite has no driver that could buffer a result"),
             _ => None,
         }
     }

@@ -29,7 +29,7 @@ fn default_workers(engine: Engine) -> usize {
     const AT_MOST: usize = 4;
     match machine::cores() {
         1 => 1,
-        cores => (cores + usize::from(engine != Engine::Sqlite)).min(AT_MOST),
+        cores => (cores + usize::from(engine.is_server())).min(AT_MOST),
     }
 }
 
@@ -218,7 +218,7 @@ impl<'a> Export<'a> {
         if free_hand && source.is_scattered(db)? {
             planner::prefer_sorting(db)?;
         } else if self.strategy == Some(RangeShards)
-            || free_hand && workers > 1 && snapshot::is_free_to_share(db.engine())
+            || free_hand && workers > 1 && db.engine().shares_snapshots_freely()
         {
             let ranges = Ranges::new(&source, self.chunk)?;
             drop(state.take());
@@ -229,7 +229,7 @@ impl<'a> Export<'a> {
                 Err(error) => return Err(error),
             }
         }
-        let strategy = self.strategy.unwrap_or(if db.engine() == Engine::Postgres { Copy } else { Cursor });
+        let strategy = self.strategy.unwrap_or(if db.engine().has_copy() { Copy } else { Cursor });
         let chunk = self.chunk.unwrap_or(DEFAULT_CHUNK);
         let mut reader: Box<dyn Reader> = match strategy {
             Keyset if self.shard.is_some() => Box::new(self::Keyset::new(db, &source, chunk)?.only(filter)),

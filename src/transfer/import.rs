@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::pipeline::{Progress, Tally};
 use crate::csv::{CsvOptions, CsvReader, Skipped};
+use crate::db::Db;
 use crate::db::batch::{Mode, Written};
-use crate::db::{Db, Engine};
 use crate::error::{Error, Result};
 use crate::row::{Reader, Writer};
 use crate::strategy::{DEFAULT_CHUNK, TableWriter};
@@ -89,7 +89,7 @@ impl<'a> Import<'a> {
             ));
         }
         let db = Db::open(&self.url)?;
-        let in_bulk = db.engine() != Engine::Sqlite && self.mode == Mode::Insert;
+        let in_bulk = db.engine().is_server() && self.mode == Mode::Insert;
         let chunk = self.chunk.unwrap_or(if in_bulk { BULK_CHUNK } else { DEFAULT_CHUNK });
         let mut writer = TableWriter::new(&db, &self.table, self.mode)?.chunk(chunk);
         if let Some(key) = &self.key {

@@ -11,8 +11,8 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::Purpose;
+use crate::db::cost;
 use crate::db::scratch::ScratchFolder;
-use crate::db::{Engine, cost};
 use crate::error::{Error, OnPath, Result};
 use crate::job::command::Launch;
 use crate::job::{AnyResult, Code, Job, Strategy, Task};
@@ -201,6 +201,6 @@ fn run_commands(launches: &[Launch], task: &Task) -> AnyResult<Reply> {
     Tree::new(std::process::id()).kill_descendants();
     let mut figures = Figures::from(figures?);
     figures.insert(Metric::Rss, peaks as f64);
-    figures.extend(read.filter(|_| task.url.engine() == Engine::Sqlite).map(|bytes| (Metric::DbWork, bytes as f64)));
+    figures.extend(read.filter(|_| !task.url.engine().is_server()).map(|bytes| (Metric::DbWork, bytes as f64)));
     Ok(Reply { figures, ..Reply::default() })
 }

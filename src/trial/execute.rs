@@ -9,7 +9,7 @@ use super::child::{self, Reply, Request, Work};
 use super::observe::{Observer, Watching};
 use super::{Purpose, Trial};
 use crate::cache::RedisCache;
-use crate::db::{Access, Db, DbUrl, Engine, cost};
+use crate::db::{Access, Db, DbUrl, cost};
 use crate::error::{Error, Result, refuse};
 use crate::job::command::{UserCommand, pass_database};
 use crate::job::stage::Stage;
@@ -19,7 +19,6 @@ use crate::results::{Destination, Metric, Outcome};
 use crate::{meter, secret, units};
 
 use super::runner::Runner;
-use crate::metric::{BYTES_READ, ROWS_EXAMINED, VM_STEPS};
 
 /// Removes a trial's keys from Redis, however the trial ends.
 struct CacheKeys(RedisCache);
@@ -141,11 +140,8 @@ impl Runner {
                     .for_each(|bytes| *trial.figures.entry(Metric::ServerMemory).or_default() += bytes as f64),
                 Err(error) => return Ok(Trial::ended(Outcome::Failed, error.to_string())),
             }
-            trial.work_unit = trial.figures.contains_key(&Metric::DbWork).then_some(match db.engine() {
-                Engine::Sqlite if is_command => BYTES_READ,
-                Engine::Sqlite => VM_STEPS,
-                _ => ROWS_EXAMINED,
-            });
+            trial.work_unit =
+                trial.figures.contains_key(&Metric::DbWork).then(|| cost::work_unit(db.engine(), is_command));
         }
         Ok(trial)
     }

@@ -5,8 +5,7 @@ use std::sync::PoisonError;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use crate::db::url::Tls;
-use crate::db::{Access, Db, DbUrl, Engine, cost};
+use crate::db::{DbUrl, cost};
 use crate::error::{Error, Result, refuse};
 use crate::meter::file_watch::FileWatch;
 use crate::meter::relay::{Relay, Upstream};
@@ -19,7 +18,8 @@ pub struct Observer {
     relays: Vec<Relay>,
     relays_db: bool,
     file: Option<FileWatch>,
-    postgres: Option<(DbUrl, u64)>,
+    /// The database, and its count of work before the trial.
+    work_before: Option<(DbUrl, u64)>,
 }
 
 pub struct Watching {
@@ -37,10 +37,6 @@ pub struct Observed {
     pub touched: Option<bool>,
 }
 
-fn postgres_work(url: &DbUrl) -> Result<Option<u64>> {
-    cost::postgres_work(&Db::connect(url, Access::ReadOnly)?)
-}
-
 impl Observer {
     /// A timed trial goes through a relay only if latency is asked for.
     pub fn start(db: &DbUrl, redis: Option<&str>, how: &Watching) -> Result<Observer> {
@@ -50,17 +46,16 @@ impl Observer {
             relays: Vec::new(),
             relays_db: false,
             file: None,
-            postgres: None,
+            work_before: None,
         };
         let latency = if how.counting { Duration::ZERO } else { how.latency };
         let relayed = how.counting || !latency.is_zero();
         match db {
             DbUrl::Sqlite(path) => observer.file = how.counting.then(|| FileWatch::start(path)).flatten(),
             DbUrl::Server(server) if relayed && server.can_relay(how.own_client) => {
-                let asks =
-                    how.counting && !how.own_client && server.engine == Engine::Mysql && server.tls == Tls::Disable;
+                let question = cost::last_question(server).filter(|_| how.counting && !how.own_client);
                 let (loopback, upstream) = server.relay_ends();
-                let relay = Relay::start(loopback, upstream, latency, asks.then_some(cost::MYSQL_LAST_QUESTION))?;
+                let relay = Relay::start(loopback, upstream, latency, question)?;
                 (observer.db, observer.relays_db) = (server.through(relay.address), true);
                 observer.relays.push(relay);
             }
@@ -69,8 +64,8 @@ impl Observer {
             }
             DbUrl::Server(_) => {}
         }
-        if how.counting && how.scratch && db.engine() == Engine::Postgres {
-            observer.postgres = postgres_work(db)?.map(|before| (db.clone(), before));
+        if how.counting && how.scratch {
+            observer.work_before = cost::database_work(db)?.map(|before| (db.clone(), before));
         }
         if let Some(url) = redis.filter(|_| relayed) {
             let plain = url::Url::parse(url).ok().filter(|url| url.scheme() == "redis");
@@ -111,7 +106,7 @@ impl Observer {
             touched = Some(!answers.is_empty());
             // A figure is known only if every session gave it.
             let sessions: Vec<_> =
-                answers.iter().map(|answer| answer.as_deref().map(cost::mysql_answer).unwrap_or_default()).collect();
+                answers.iter().map(|answer| answer.as_deref().map(cost::last_answer).unwrap_or_default()).collect();
             let total = |part: fn(&cost::SessionCost) -> Option<u64>| {
                 sessions.iter().map(part).sum::<Option<u64>>().filter(|&total| total > 0)
             };
@@ -122,8 +117,8 @@ impl Observer {
             ];
             figures.extend(totals.into_iter().filter_map(|(metric, total)| Some((metric, total? as f64))));
         }
-        if let Some((url, before)) = &self.postgres
-            && let Some(work) = postgres_work(url)?.map(|after| after.saturating_sub(*before))
+        if let Some((url, before)) = &self.work_before
+            && let Some(work) = cost::database_work(url)?.map(|after| after.saturating_sub(*before))
         {
             figures.insert(Metric::DbWork, work as f64);
             // A client may have found its own way to the right database, round the relay.

@@ -8,7 +8,6 @@ use super::churn::Churner;
 use super::digest::{Place, RowSet};
 use super::verify::{Strictness, Verifier};
 use super::{Purpose, Trial};
-use crate::db::Engine;
 use crate::db::scratch::ScratchFolder;
 use crate::error::Result;
 use crate::job::stage::Stage;
@@ -49,7 +48,7 @@ impl Arena {
     pub fn fits_cache(&self, job: Job, connections: u64) -> bool {
         let read = self.verifier.rights.first().filter(|_| job == Job::Export).map(|right| right.digest.bytes * 9 / 10);
         let bytes = read.into_iter().chain(self.stage.file_bytes()).min().unwrap_or(u64::MAX);
-        self.stage.url().engine() == Engine::Sqlite && bytes < SQLITE_CACHE_BYTES * connections
+        !self.stage.url().engine().is_server() && bytes < SQLITE_CACHE_BYTES * connections
     }
 }
 
