@@ -99,7 +99,7 @@ impl ExportCommand {
         let exported = export.to_file(&self.out)?;
         let notes = [
             (exported.resumed_rows > 0).then(|| format!("resumed after {}", units::exact_rows(exported.resumed_rows))),
-            self.resume.then(|| "each chunk shows the data as it was when that chunk was read".to_owned()),
+            self.resume.then(|| "the file may span several states of the data".to_owned()),
         ];
         let target =
             if self.out.as_os_str() == "-" { "standard output".into() } else { self.out.display().to_string() };

@@ -51,6 +51,7 @@ pub struct Batch {
     places: Vec<usize>,
     width: usize,
     bulk: bool,
+    may_stage: bool,
     max_rows: usize,
     /// MySQL's limit on a statement.
     max_bytes: usize,
@@ -106,6 +107,7 @@ impl Batch {
             width: columns.len(),
             places,
             bulk: bulk && mode == Mode::Insert && engine != Engine::Sqlite,
+            may_stage: false,
             max_rows: statement_rows(engine, columns.len()),
             max_bytes: usize::MAX,
             statement: (0, String::new()),
@@ -132,16 +134,26 @@ impl Batch {
     }
 
     /// Opens the bulk path to PostgreSQL's upserts and updates. Call it in a transaction that lasts until the last row.
-    pub fn stage(&mut self) -> Result<()> {
-        const ALLOWED: &str = "SELECT has_database_privilege(current_database(), 'TEMP')::int";
-        if self.target.engine == Engine::Postgres
-            && self.target.mode != Mode::Insert
-            && self.db.number(ALLOWED, &[])? == Some(1)
-        {
-            self.db.run(&self.target.create_stage())?;
-            self.bulk = true;
+    pub fn allow_staging(&mut self) {
+        self.may_stage = self.target.engine == Engine::Postgres && self.target.mode != Mode::Insert;
+    }
+
+    /// Whether these rows go by the bulk path. The stage is made for the first that repay it.
+    fn goes_in_bulk(&mut self, rows: usize) -> Result<bool> {
+        const LEAST_STAGED_VALUES: usize = 8000;
+        if self.target.mode != Mode::Insert && rows * self.width < LEAST_STAGED_VALUES {
+            return Ok(false);
         }
-        Ok(())
+        if std::mem::take(&mut self.may_stage) {
+            // A privilege, an event trigger or the limit on columns may stand in the way, and statements then do.
+            let create =
+                || self.db.run(&self.target.create_stage()).map_err(|error| Error::Rejected(error.to_string()));
+            self.bulk = match self.db.attempt(create) {
+                Err(Error::Rejected(_)) => false,
+                created => created.map(|()| true)?,
+            };
+        }
+        Ok(self.bulk)
     }
 
     fn is_staged(&self, bulk: bool) -> bool {
@@ -150,11 +162,12 @@ impl Batch {
 
     /// Writes every row, at most `chunk` to a statement.
     pub fn write(&mut self, page: &Page, chunk: usize) -> Result<()> {
-        let step = if self.bulk { chunk } else { chunk.min(self.max_rows) };
+        let bulk = self.goes_in_bulk(chunk.min(page.len()))?;
+        let step = if bulk { chunk } else { chunk.min(self.max_rows) };
         self.rows_before_page = self.written.rows + self.written.unmatched;
         (0..page.len())
             .step_by(step)
-            .try_for_each(|start| self.write_rows(page, start..page.len().min(start + step), self.bulk))
+            .try_for_each(|start| self.write_rows(page, start..page.len().min(start + step), bulk))
     }
 
     /// What must follow the last row.

@@ -42,6 +42,8 @@ pub struct TableDef {
 const LONGEST_VARCHAR: u32 = 255;
 /// InnoDB refuses a table whose row could pass about this.
 const MYSQL_ROW_BYTES: u32 = 7500;
+/// What it allows for a value that is kept outside the row.
+const MYSQL_POINTER_BYTES: u32 = 40;
 
 impl TableDef {
     fn is_indexed(&self, column: &ColumnDef) -> bool {
@@ -57,7 +59,7 @@ impl SqlType {
             SqlType::Text(length @ ..=LONGEST_VARCHAR) => 4 * length,
             SqlType::Blob(length @ ..=LONGEST_VARCHAR) => length,
             SqlType::Uuid => 4 * 36,
-            SqlType::Text(_) | SqlType::Blob(_) => 40,
+            SqlType::Text(_) | SqlType::Blob(_) => MYSQL_POINTER_BYTES,
             _ => 8,
         }
     }
@@ -65,6 +67,7 @@ impl SqlType {
     /// A type for the same values that MySQL can keep outside the row.
     fn unbounded(&self) -> SqlType {
         match self {
+            short if short.mysql_bytes() <= MYSQL_POINTER_BYTES => short.clone(),
             SqlType::Text(_) | SqlType::Uuid => SqlType::Text(u32::MAX),
             SqlType::Blob(_) => SqlType::Blob(u32::MAX),
             other => other.clone(),

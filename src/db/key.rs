@@ -83,7 +83,9 @@ pub fn choose(db: &Db, source: &mut Source, named: Option<&str>, search: KeySear
         } else if let Some(key) = own_key
             && !mark_nulls(db, source, &key)?
         {
-            unique = Some(with(&key));
+            // Only in the index's own directions is a page a seek.
+            let against = table.key_index().map_or(&[][..], |index| &index.against);
+            unique = Some(completed(&start, key.iter().map(|&at| (at, against.contains(&at).then_some(true)))));
         } else if let Some(rowid) = &table.rowid {
             let key = with(table.key().unwrap_or_default());
             let rowid =

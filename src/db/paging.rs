@@ -96,6 +96,22 @@ impl Source {
         self.limited(self.rows(&Filter::default()), limit, offset)
     }
 
+    pub(super) fn first_page(&self, limit: u64) -> Sql {
+        self.limited(self.ordered(&self.expressions, None), limit, 0)
+    }
+
+    /// The rows that follow `last`, with all that is fetched of them, as statements to run one after another.
+    fn rows_after(&self, filter: &Filter, last: Option<&Key>) -> Vec<Sql> {
+        let steps = match last {
+            None => vec![None],
+            Some(last) if self.lacks_ranges().is_none() && (self.key.len() == 1 || self.is_in_table_key_order()) => {
+                vec![Some(self.beyond(last, true))]
+            }
+            Some(last) => self.steps_after(last, false).into_iter().map(Some).collect(),
+        };
+        steps.into_iter().map(|step| self.ordered(&self.expressions, filter.0.iter().cloned().chain(step))).collect()
+    }
+
     /// Replaces the page with up to `limit` rows that follow `last`, and returns the key of its last row.
     pub(crate) fn keyset_page(
         &self,
@@ -106,22 +122,39 @@ impl Source {
         limit: u64,
     ) -> Result<Option<Key>> {
         page.clear();
-        let steps = match last {
-            None => vec![None],
-            Some(last) if self.lacks_ranges().is_none() && (self.key.len() == 1 || self.is_in_table_key_order()) => {
-                vec![Some(self.beyond(last, true))]
-            }
-            Some(last) => self.steps_after(last, false).into_iter().map(Some).collect(),
-        };
-        for step in steps {
-            let rows = self.ordered(&self.expressions, filter.0.iter().cloned().chain(step));
+        for rows in self.rows_after(filter, last) {
             db.fill(page, &self.limited(rows, limit - page.len() as u64, 0), &self.fetched)?;
             if page.len() as u64 == limit {
                 break;
             }
         }
-        let last_row: Option<Vec<_>> = page.len().checked_sub(1).map(|last| page.row(last).collect());
-        Ok(last_row.map(|row| self.key.iter().map(|part| row[part.value].into()).collect()))
+        Ok(self.last_key(page))
+    }
+
+    /// Hands over the same pages as `keyset_page` would, cut from one pass over the rows.
+    pub(crate) fn pages_in_one_pass(
+        &self,
+        db: &Db,
+        filter: &Filter,
+        last: Option<&Key>,
+        limit: u64,
+        mut each: impl FnMut(&Page, &Key) -> Result<()>,
+    ) -> Result<()> {
+        let mut page = Page::default();
+        let mut flush =
+            |page: &mut Page| self.last_key(page).map_or(Ok(()), |key| each(page, &key)).map(|()| page.clear());
+        for rows in self.rows_after(filter, last) {
+            rows.fetch(db, Fetch::Stream, &self.fetched, &mut |row| {
+                page.push(row);
+                if page.len() as u64 == limit { flush(&mut page) } else { Ok(()) }
+            })?;
+        }
+        flush(&mut page)
+    }
+
+    fn last_key(&self, page: &Page) -> Option<Key> {
+        let last = page.len().checked_sub(1)?;
+        Some(self.key.iter().map(|part| page.value(last, part.value).into()).collect())
     }
 
     /// The key of the row that comes `rows` rows after `last`, or from the start. None if there are fewer.

@@ -1,20 +1,52 @@
-//! Steers PostgreSQL's planner where it would read a whole table in a slow way. The other databases need none of this.
+//! Asks how a database would read a source, and steers PostgreSQL's planner where it would choose a slow way.
 
 use super::source::Source;
-use super::{Db, Engine};
+use super::{Db, Engine, mysql};
 use crate::error::Result;
 
+/// By `pg_settings`, since not every version has them all.
+fn seeking(local: bool) -> String {
+    format!(
+        "SELECT set_config(name, '0', {local}) FROM pg_settings WHERE name IN ('enable_seqscan', 'enable_bitmapscan',
+            'enable_sort', 'enable_incremental_sort', 'max_parallel_workers_per_gather', 'jit')"
+    )
+}
+
 impl Source {
+    fn is_steered(&self) -> bool {
+        self.engine == Engine::Postgres && self.is_in_table_key_order()
+    }
+
     /// Makes a session seek to each range. Where statistics are missing, or a key has several columns or is
     /// scattered over the table, the planner would scan the whole table for each one.
     pub(crate) fn prepare_for_ranges(&self, db: &Db) -> Result<()> {
-        const SETTINGS: [&str; 4] =
-            ["enable_seqscan = off", "enable_bitmapscan = off", "max_parallel_workers_per_gather = 0", "jit = off"];
-        if self.engine != Engine::Postgres || !self.is_in_table_key_order() {
-            return Ok(());
+        if self.is_steered() { db.run(&seeking(db.0.in_transaction.get())) } else { Ok(()) }
+    }
+
+    /// Whether an index leads straight to each page. If not, each one costs a pass over all the rows.
+    pub(crate) fn seeks(&self, db: &Db) -> Result<bool> {
+        // MySQL compares labels row by row, and so does PostgreSQL with most types under row security.
+        let compares_rows = match (self.engine, &self.table) {
+            (Engine::Mysql, _) => self.key.iter().any(|part| mysql::catalog::has_labels(&self.fetched[part.column])),
+            (Engine::Postgres, Some(table)) => {
+                db.number("SELECT row_security_active(\0)::int", &[table.quoted.as_str().into()])? == Some(1)
+            }
+            _ => false,
+        };
+        if compares_rows || self.query.as_ref().is_some_and(|query| !query.boundable) {
+            return Ok(false);
         }
-        let scope = if db.0.in_transaction.get() { "LOCAL" } else { "SESSION" };
-        db.run(&SETTINGS.map(|setting| format!("SET {scope} {setting}")).join("; "))
+        let page = self.first_page(1000).text;
+        let explain = match self.engine {
+            Engine::Sqlite => format!("EXPLAIN QUERY PLAN {page}"),
+            _ if !self.is_steered() => format!("EXPLAIN {page}"),
+            _ if db.0.in_transaction.get() => {
+                format!("SAVEPOINT rowgauge; {}; EXPLAIN {page}; ROLLBACK TO SAVEPOINT rowgauge", seeking(true))
+            }
+            _ => format!("BEGIN; {}; EXPLAIN {page}; ROLLBACK", seeking(true)),
+        };
+        let plan = db.strings(&explain, &[])?.concat().join("\n");
+        Ok(!["TEMP B-TREE", "filesort", "Sort  (", "-> Sort"].iter().any(|sorting| plan.contains(sorting)))
     }
 
     /// Whether the rows lie in no relation to their key, as with random UUIDs. Walking the index then takes a page for

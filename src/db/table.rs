@@ -27,6 +27,8 @@ pub struct Table {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Index {
     pub columns: Vec<usize>,
+    /// The columns that run against the first.
+    pub against: Vec<usize>,
     pub unique: bool,
     pub primary: bool,
 }
@@ -86,14 +88,14 @@ impl Table {
 
     /// The columns that tell rows apart: the primary key, or else the narrowest unique index without NULLs.
     pub fn key(&self) -> Option<&[usize]> {
+        self.key_index().map(|index| &index.columns[..])
+    }
+
+    pub fn key_index(&self) -> Option<&Index> {
         let usable = |index: &&Index| {
             index.primary || index.unique && index.columns.iter().all(|&at| !self.columns[at].nullable)
         };
-        self.indexes
-            .iter()
-            .filter(usable)
-            .min_by_key(|index| (!index.primary, index.columns.len()))
-            .map(|index| &index.columns[..])
+        self.indexes.iter().filter(usable).min_by_key(|index| (!index.primary, index.columns.len()))
     }
 
     /// Whether it is known to be a table with rows of its own, and no view.
@@ -111,13 +113,16 @@ impl Table {
         find_column(&self.columns, name).map_err(|error| error.at(format_args!("table `{}`", self.name)))
     }
 
-    /// Adds the indexes in catalog rows of: index, unique, primary, column. An index that is not plain has an empty column.
+    /// Adds the indexes in catalog rows of: index, unique, primary, column, descending.
+    /// An index that is not plain has an empty column.
     pub(super) fn add_indexes(&mut self, rows: &[Vec<String>]) {
         for parts in rows.chunk_by(|a, b| a[0] == b[0]) {
             let (unique, primary) = (is_true(&parts[0][1]), is_true(&parts[0][2]));
             let position = |part: &Vec<String>| self.columns.iter().position(|column| column.name == part[3]);
+            let against =
+                parts.iter().filter(|part| is_true(&part[4]) != is_true(&parts[0][4])).filter_map(position).collect();
             match parts.iter().map(position).collect() {
-                Some(columns) => self.indexes.push(Index { columns, unique, primary }),
+                Some(columns) => self.indexes.push(Index { columns, against, unique, primary }),
                 None => self.has_other_unique_index |= unique,
             }
         }

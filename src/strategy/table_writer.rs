@@ -130,7 +130,7 @@ impl Writer for TableWriter {
         if !self.commit_each_chunk {
             self.transaction = Some(self.db.begin()?);
             turn::take(&self.db, &self.table)?;
-            self.batch.iter_mut().filter(|_| self.bulk).try_for_each(Batch::stage)?;
+            self.batch.iter_mut().filter(|_| self.bulk).for_each(Batch::allow_staging);
         }
         Ok(())
     }

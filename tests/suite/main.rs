@@ -13,6 +13,7 @@ mod harness;
 mod jobs;
 mod layers;
 mod paging;
+mod plans;
 mod reports;
 mod round_trip;
 mod shards;

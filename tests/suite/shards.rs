@@ -129,32 +129,3 @@ fn a_worker_that_is_killed_mid_shard_loses_nothing() {
     site.run("merge parts --out whole.csv", 0);
     assert!(sorted_lines(&site.read("whole.csv")) == sorted_lines(&site.table("people")));
 }
-
-on!([postgres]: ranges_never_scan_the_table, a_scattered_table_is_sorted_once);
-
-fn ranges_never_scan_the_table(site: &Site) {
-    site.sql(
-        "CREATE TABLE t (a INT, b INT, PRIMARY KEY (a, b)) WITH (autovacuum_enabled = false);
-         INSERT INTO t SELECT n / 50, n % 50 FROM generate_series(1, 20000) n ORDER BY md5(n::text)",
-    );
-    assert_eq!(text(site.export(Selection::table("t")).workers(2).chunk(1000)).unwrap().lines().count(), 20_001);
-    assert_eq!(rows_read(site), ["0|t"]);
-}
-
-fn a_scattered_table_is_sorted_once(site: &Site) {
-    site.sql(
-        "CREATE TABLE t (id uuid PRIMARY KEY, a INT, b INT, c TEXT) WITH (autovacuum_enabled = false);
-         INSERT INTO t SELECT md5(n::text)::uuid, n, n, repeat('x', 99) FROM generate_series(1, 60000) n; ANALYZE t",
-    );
-    let mut csv = Vec::new();
-    assert_eq!(site.export(Selection::table("t")).to_writer(&mut csv).unwrap().workers, 1);
-    assert!(String::from_utf8(csv).unwrap().lines().skip(1).is_sorted());
-    assert_eq!(rows_read(site), ["60000|f"]);
-}
-
-/// The rows that were scanned, and whether the index was walked. A session reports them as it ends.
-fn rows_read(site: &Site) -> Vec<String> {
-    let others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
-    wait_until(|| site.rows(others).is_empty());
-    site.rows("SELECT seq_tup_read, idx_tup_fetch >= 20000 FROM pg_stat_user_tables")
-}

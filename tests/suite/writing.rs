@@ -5,7 +5,7 @@ use rowgauge::{Column, Db, Import, Kind, Mode, TableWriter, Value, Writer};
 use crate::support::*;
 
 on!(every database:
-    the_last_of_equal_keys_wins, keys_that_only_the_server_finds_equal, wide_batches_are_split, an_update_creates_no_row, an_upsert_needs_a_unique_index,
+    the_last_of_equal_keys_wins, a_large_chunk_is_judged_like_a_small_one, keys_that_only_the_server_finds_equal, wide_batches_are_split, an_update_creates_no_row, an_upsert_needs_a_unique_index,
     an_upsert_never_changes_a_row_with_another_key, a_failure_names_its_line_and_changes_nothing, writers_in_opposite_orders_both_finish, generated_columns_are_left_alone,
 );
 on!(servers: a_servers_own_types_are_not_bent, nothing_is_rounded_or_cut);
@@ -26,6 +26,20 @@ fn the_last_of_equal_keys_wins(site: &Site) {
             "chunk {chunk}"
         );
     }
+}
+
+/// Large enough for PostgreSQL to take its rows through a temporary table.
+fn a_large_chunk_is_judged_like_a_small_one(site: &Site) {
+    site.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL CHECK (n < 100))");
+    let rows = |n: u32, more: &str| (1..=9000).fold("id,n\n".to_owned(), |csv, id| csv + &format!("{id},{n}\n")) + more;
+    site.import(rows(1, "9000,2\n"), "t", Mode::Upsert, 4600).unwrap();
+    assert_eq!(site.rows("SELECT count(*), sum(n) FROM t"), ["9000|9001"]);
+    let written = site.import(rows(3, "8999,4\n8999,5\n9999,0\n"), "t", Mode::Update, 4600).unwrap().written;
+    assert_eq!((written.rows, written.unmatched), (9002, 1));
+    for mode in [Mode::Upsert, Mode::Update] {
+        refused(site.import(rows(7, "5,100\n"), "t", mode, 4600), &["line 9002"]);
+    }
+    assert_eq!(site.rows("SELECT count(*), sum(n) FROM t"), ["9000|27002"]);
 }
 
 fn keys_that_only_the_server_finds_equal(site: &Site) {
@@ -184,12 +198,12 @@ fn upserts_keep_their_order_with_or_without_temporary_tables(site: &Site) {
         "CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, sku int UNIQUE, note text);
          CREATE ROLE {role} LOGIN PASSWORD 'its-own'; GRANT ALL ON t TO {role}; REVOKE TEMP ON DATABASE {database} FROM PUBLIC"
     ));
-    let rows: String = (1..3000).map(|sku| format!("{sku},{}\n", "x".repeat(1 + sku * 997 % 1500))).collect();
+    let rows: String = (1..5000).map(|sku| format!("{sku},{}\n", "x".repeat(1 + sku * 997 % 400))).collect();
     let file = site.write("in.csv", format!("sku,note\n{rows}"));
     for url in [site.url.clone(), format!("postgres://{role}:its-own@{}", site.url.split_once('@').unwrap().1)] {
         site.sql("TRUNCATE t RESTART IDENTITY");
         Import::new(&url, "t").mode(Mode::Upsert).key("sku").from_file(&file).unwrap();
-        assert_eq!(site.rows("SELECT count(*) FROM t WHERE id = sku"), ["2999"]);
+        assert_eq!(site.rows("SELECT count(*) FROM t WHERE id = sku"), ["4999"]);
     }
 }
 

@@ -47,7 +47,7 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
     }
     let indexes = format!(
         "SELECT index_name, non_unique = 0, index_name = 'PRIMARY',
-                CASE WHEN sub_part IS NULL AND index_type = 'BTREE' THEN column_name END
+                CASE WHEN sub_part IS NULL AND index_type = 'BTREE' THEN column_name END, collation = 'D'
          FROM information_schema.statistics WHERE {THIS_TABLE} ORDER BY index_name, seq_in_index"
     );
     table.add_indexes(&db.strings(&indexes, &named)?);

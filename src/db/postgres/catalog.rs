@@ -34,7 +34,8 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
     // A key does not hold across the tables that inherit from this one.
     if !is_true(has_heirs) {
         let indexes =
-            "SELECT i.indexrelid, i.indisunique, i.indisprimary, CASE WHEN i.indpred IS NULL THEN a.attname END
+            "SELECT i.indexrelid, i.indisunique, i.indisprimary, CASE WHEN i.indpred IS NULL THEN a.attname END,
+                i.indoption[k.place - 1] & 1
                        FROM pg_index i CROSS JOIN unnest(i.indkey::int2[]) WITH ORDINALITY k (attnum, place)
                        LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
                        WHERE i.indrelid = \0 AND i.indisvalid AND k.place <= i.indnkeyatts ORDER BY 1, k.place";

@@ -54,7 +54,8 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
     // An index under another collation than its column's does not make the column's order total.
     let indexes = format!(
         "SELECT l.name, l.\"unique\", l.origin = 'pk',
-                CASE WHEN NOT l.partial AND i.cid >= 0 AND upper(i.coll) = upper({COLLATION}(?1, i.name)) THEN i.name END
+                CASE WHEN NOT l.partial AND i.cid >= 0 AND upper(i.coll) = upper({COLLATION}(?1, i.name)) THEN i.name END,
+                i.desc
          FROM pragma_index_list(?1) l, pragma_index_xinfo(l.name) i WHERE i.key ORDER BY l.name, i.seqno"
     );
     let indexes = db.strings(&indexes, &named)?;
@@ -67,7 +68,7 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
         let alias = details.iter().position(|detail| is_true(&detail[2]));
         if let Some(alias) = alias.filter(|_| !indexes.iter().any(|index| is_true(&index[2]))) {
             table.columns[alias].nullable = false;
-            table.indexes.insert(0, Index { columns: vec![alias], unique: true, primary: true });
+            table.indexes.insert(0, Index { columns: vec![alias], against: Vec::new(), unique: true, primary: true });
         }
     }
     Ok(Some(table))

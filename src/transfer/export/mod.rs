@@ -1,12 +1,13 @@
 //! A table or query to CSV.
 
+mod resumably;
+
 use std::io::Write;
 use std::path::Path;
 
 use super::output::{self, Named, Output};
 use super::parts::{self, Shard};
 use super::pipeline::{Progress, Tally};
-use super::resume::Resumable;
 use crate::checksum::fingerprint;
 use crate::csv::{CsvWriter, Encoder};
 use crate::db::paging::Filter;
@@ -14,7 +15,6 @@ use crate::db::source::{KeySearch, Selection, Source};
 use crate::db::{Access, Connection, Db, DbUrl, Engine, planner, snapshot};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::meter::machine;
-use crate::page::Page;
 use crate::row::{Reader, Writer};
 use crate::strategy::range_shards::Ranges;
 use crate::strategy::shared_output::SharedOutput;
@@ -31,16 +31,6 @@ fn default_workers(engine: Engine) -> usize {
         1 => 1,
         cores => (cores + usize::from(engine.is_server())).min(AT_MOST),
     }
-}
-
-/// The default chunk, or less of rows so wide that it would take many megabytes.
-fn fitting_chunk(db: &Db, source: &Source) -> Result<u64> {
-    const CHUNK_BYTES: usize = 2 << 20;
-    let mut sample = Page::default();
-    if source.lacks_key().is_none() {
-        db.fill(&mut sample, &source.offset_page(20, 0), source.columns())?;
-    }
-    Ok(((CHUNK_BYTES * sample.len()).checked_div(sample.size()).unwrap_or(usize::MAX) as u64).clamp(1, DEFAULT_CHUNK))
 }
 
 /// What an export did.
@@ -170,8 +160,8 @@ impl<'a> Export<'a> {
         Ok(self.write(&Db::connect(&url, Access::ReadOnly)?, &mut out)?.0)
     }
 
-    /// Refuses options that do not go together, and settles the strategy where they imply one.
-    fn check(&mut self, url: &DbUrl) -> Result<()> {
+    /// Refuses options that do not go together.
+    fn check(&self, url: &DbUrl) -> Result<()> {
         use ExportStrategy::*;
         let parallel = self.workers > Some(1) || self.strategy == Some(RangeShards);
         match self.strategy {
@@ -193,7 +183,6 @@ impl<'a> Export<'a> {
             Some(strategy @ (Offset | FetchAll | Buffered)) if self.shard.is_some() => {
                 refuse!("--shard reads by cursor, copy or keyset, not by {strategy}")
             }
-            None if parallel => self.strategy = Some(RangeShards),
             _ => {}
         }
         Ok(())
@@ -207,25 +196,38 @@ impl<'a> Export<'a> {
         Ok((source, filter))
     }
 
+    fn is_large(&self, source: &Source) -> bool {
+        self.tally.expected >= Some(MANY_VALUES / source.columns().len() as u64)
+    }
+
+    fn pages_cheaply(&self, db: &Db, source: &Source) -> Result<bool> {
+        Ok(self.tally.expected.is_some() && !self.is_large(source) || source.seeks(db)?)
+    }
+
     fn write(&mut self, db: &Db, out: &mut (dyn Write + Send)) -> Result<(Exported, Source)> {
         use ExportStrategy::*;
-        let paged = matches!(self.strategy, Some(Keyset | Offset | RangeShards));
+        let paged = matches!(self.strategy, Some(Keyset | Offset | RangeShards)) || self.workers > Some(1);
         let mut state = Some(snapshot::begin(db)?);
         let (source, filter) = self.open(db, if paged { KeySearch::Scan } else { KeySearch::Catalog })?;
         let workers = self.workers.map_or_else(|| default_workers(db.engine()), |workers| workers as usize);
-        let large = self.tally.expected >= Some(MANY_VALUES / source.columns().len() as u64);
-        let free_hand = large && self.strategy.is_none() && self.shard.is_none() && source.is_in_table_key_order();
-        if free_hand && source.is_scattered(db)? {
-            planner::prefer_sorting(db)?;
-        } else if self.strategy == Some(RangeShards)
-            || free_hand && workers > 1 && db.engine().shares_snapshots_freely()
-        {
+        let (large, may_choose) = (self.is_large(&source), self.strategy.is_none() && self.shard.is_none());
+        let in_ranges = match self.workers {
+            _ if !may_choose => self.strategy == Some(RangeShards),
+            // Rows that cannot be split are refused below. The file of those that split badly is the same on one connection.
+            Some(2..) => source.lacks_ranges().is_some() || self.pages_cheaply(db, &source)?,
+            _ if !large || !source.is_in_table_key_order() => false,
+            _ if source.is_scattered(db)? => planner::prefer_sorting(db).map(|()| false)?,
+            _ => workers > 1 && db.engine().shares_snapshots_freely() && source.seeks(db)?,
+        };
+        if in_ranges {
             let ranges = Ranges::new(&source, self.chunk)?;
             drop(state.take());
             match snapshot::share(db, &source, workers) {
                 Ok(connections) => return Ok((self.in_parallel(connections, &source, &ranges, out)?, source.clone())),
                 // No one asked for several connections, so a limit on them is no reason to fail.
-                Err(Error::Unavailable(_)) if self.strategy.is_none() => state = Some(snapshot::begin(db)?),
+                Err(Error::Unavailable(_)) if self.strategy.is_none() && self.workers.is_none() => {
+                    state = Some(snapshot::begin(db)?)
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -256,50 +258,6 @@ impl<'a> Export<'a> {
         out.flush()?;
         self.tally.report(Some(1.0));
         Ok(Exported { rows, strategy: ExportStrategy::RangeShards, workers: count, resumed_rows: 0 })
-    }
-
-    fn resumably(&mut self, db: &Db, path: &Path) -> Result<Exported> {
-        let (source, filter) = self.open(db, KeySearch::Scan)?;
-        let chunk = self.chunk.map_or_else(|| fitting_chunk(db, &source), Ok)?;
-        let keyset = Keyset::new(db, &source, chunk).map_err(|error| error.at("--resume needs a key"))?;
-        let database = match db.url() {
-            DbUrl::Sqlite(file) => output::resolved(file)?.display().to_string(),
-            DbUrl::Server(server) => format!("{}:{}/{:?}", server.host, server.port, server.database),
-        };
-        let columns: Vec<_> = source.columns().iter().map(|column| (&column.name, &column.sql_type)).collect();
-        let task = fingerprint(&(
-            database,
-            &self.selection,
-            columns,
-            (source.order(), source.numbering(db)?),
-            self.encoder.spreadsheet,
-            self.shard,
-        ));
-        let (mut file, last) = Resumable::open(path, &task)?;
-        let resumed_rows = file.rows();
-        self.tally.add(resumed_rows)?;
-        let mut lines = Vec::new();
-        if last.is_none() {
-            self.encoder.header(&mut lines, source.columns());
-            file.append(&lines, 0, None)?;
-        }
-        keyset.only(filter).after(last).chunks(|page, key| {
-            self.tally.add(page.len() as u64)?;
-            lines.clear();
-            page.each(source.columns().len(), &mut |row| {
-                self.encoder.row(&mut lines, row);
-                Ok(())
-            })?;
-            file.append(&lines, page.len() as u64, Some(key))
-        })?;
-        file.publish()?;
-        self.tally.report(Some(1.0));
-        self.record_part(
-            db,
-            &source,
-            path,
-            Exported { rows: self.tally.rows, strategy: ExportStrategy::Keyset, workers: 1, resumed_rows },
-        )
     }
 
     fn record_part(&self, db: &Db, source: &Source, path: &Path, exported: Exported) -> Result<Exported> {
