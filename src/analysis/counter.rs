@@ -22,7 +22,8 @@ pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> 
     let noise = [grain + 0.02 * last.value; 2];
     if last.value - before.value <= grain + 0.005 * last.value {
         // A command that maps the file into memory reads no bytes, however much work it does.
-        return (!in_bytes).then(|| Curve::flat(last.value, noise));
+        let exact = metric == Metric::Statements && last.value == before.value;
+        return (!in_bytes).then(|| Curve::flat(last.value, if exact { [0.0; 2] } else { noise }));
     }
     let recent = slope(before, last);
     let linear = |per_row: f64, high: f64| {

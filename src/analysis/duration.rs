@@ -89,8 +89,10 @@ fn shape(
         least.last_chunk::<3>().filter(|[first, ..]| last.value - first.value >= TELLING_SECONDS).and_then(exponent);
     let steep = series::rough_exponent(before, last) > 1.4 && last.value >= TELLING_SECONDS;
     let work = counted.iter().find(|(count, _)| *count == Metric::DbWork).map(|&(_, growth)| growth);
+    // A square term in the code shows in its CPU too. In the clock alone, it may be a machine that has become busy.
+    let only_waits = metric == Metric::Time && known.get(&Metric::Cpu) == Some(&Growth::Linear);
     match (own, work) {
-        (Some(1.7..2.4), _) if steep && overall > 1.4 => Some(Growth::Quadratic),
+        (Some(1.7..2.4), _) if steep && overall > 1.4 && !only_waits => Some(Growth::Quadratic),
         _ if steep && overall > 1.3 => None,
         (_, Some(Growth::Linear)) => Some(Growth::Linear),
         (_, Some(Growth::Flat)) if overall < 0.15 => Some(Growth::Flat),

@@ -92,7 +92,7 @@ pub fn churn(strategy: &StrategyResult) -> Option<Check> {
         &strategy.name,
         "churn",
         status,
-        format!("missed {} untouched rows and repeated {}", churn.missed, churn.repeated),
+        format!("of the untouched rows, it missed {} and repeated {}", churn.missed, churn.repeated),
     ))
 }
 
@@ -127,6 +127,9 @@ pub fn budget(strategy: &StrategyResult, rows: u64, budget: u64) -> Check {
             Status::Failed,
             format!("the budget is {limit}, and it took {} at {}", units::bytes(rss), units::rows(rows)),
         ),
+        (None, _) if strategy.trouble().is_some() => {
+            (Status::Undecided, format!("the budget is {limit}, but too few of its trials ended well to forecast"))
+        }
         (None, _) => {
             (Status::Undecided, format!("the budget is {limit}, but its growth is unclear; larger sizes would tell"))
         }

@@ -76,9 +76,9 @@ pub struct Models(BTreeMap<Metric, Option<Model>>);
 impl Models {
     pub fn fit(strategy: &StrategyResult) -> Models {
         let mut models = Models(BTreeMap::new());
-        // Time takes its shape from the counters, so they come first.
+        // Time takes its shape from the counters and from CPU, so they come first.
         for nature in [Nature::Counter, Nature::Memory, Nature::Duration] {
-            for &metric in Metric::ALL.iter().filter(|metric| metric.nature() == nature) {
+            for &metric in Metric::ALL.iter().rev().filter(|metric| metric.nature() == nature) {
                 let samples = series::measured(strategy, metric);
                 let curve = match nature {
                     _ if samples.is_empty() => continue,

@@ -164,3 +164,28 @@ fn a_square_term_lost_in_noise_gets_no_confident_time() {
     assert!(judged(pages.clone()).estimate(Time).unwrap().low < 1.2e-3 * 1e7);
     assert!(verdict(vec![pages, rival("walk", 10.0, 0.0, 1.0)], None).1.ends_with("pages's work is quadratic."));
 }
+
+#[test]
+fn a_machine_that_becomes_busy_makes_no_square_term_and_turns_no_verdict() {
+    let load = |rows: f64| (rows / 40_000.0).max(1.0);
+    let quick = strategy(
+        "quick",
+        &DOUBLING,
+        &[
+            (Rss, &|_| 2e7),
+            (DbWork, &|rows| rows),
+            (Cpu, &|rows| 2e-6 * rows),
+            (Time, &|rows| 2e-6 * rows * load(rows)),
+        ],
+    );
+    assert_eq!(judged(quick.clone()).growth[&Time], Unclear);
+    assert_eq!(verdict(vec![rival("slow", 10.0, 0.0, 40.0), quick], None).0.unwrap(), "quick");
+}
+
+#[test]
+fn a_pick_is_provisional_while_a_faster_strategy_is_unclear() {
+    let curves: [Curve; 3] =
+        [(Rss, &|rows| 20.0 * MIB + 500.0 * rows.min(100_000.0)), (DbWork, &|rows| rows), (Time, &|rows| rows / 1e6)];
+    let text = |micros| verdict(vec![strategy("open", &DOUBLING, &curves), rival("walk", 10.0, 0.0, micros)], None).1;
+    assert!(text(3.0).contains("provisional: open ran faster") && !text(0.5).contains("provisional"));
+}

@@ -5,6 +5,8 @@ use crate::units;
 
 /// Two times that differ by less than this, or than their own spreads, are a tie.
 const TIE: f64 = 0.05;
+const GO_FURTHER: &str =
+    "More --max-time or larger --rows would tell; for a small table of your own, see `rowgauge init`.";
 
 struct Judge<'a> {
     results: &'a Results,
@@ -66,8 +68,21 @@ pub fn decide(results: &Results) -> Verdict {
     let leanest = tied.iter().filter(|strategy| memory(strategy, Metric::Rss) <= least_rss * 1.04);
     let pick =
         leanest.min_by(|a, b| memory(a, Metric::Heap).total_cmp(&memory(b, Metric::Heap))).map_or(fastest, |pick| pick);
-    let sentences = [Some(judge.reason(pick, &tied)), judge.price(pick, &eligible), judge.fates(Some(pick))];
+    let may_be_better =
+        |other: &&StrategyResult| is_right(other) && !other.warm && is_unclear(other) && judge.was_faster(other, pick);
+    let open: Vec<_> = rivals.iter().copied().filter(may_be_better).map(|other| other.name.as_str()).collect();
+    let doubt = (!open.is_empty()).then(|| {
+        format!(
+            "That is provisional: {} ran faster, with memory growth that is still unclear. {GO_FURTHER}",
+            listed(&open)
+        )
+    });
+    let sentences = [Some(judge.reason(pick, &tied)), doubt, judge.price(pick, &eligible), judge.fates(Some(pick))];
     Verdict { pick: Some(pick.name.clone()), sentences: sentences.into_iter().flatten().collect() }
+}
+
+fn is_unclear(strategy: &StrategyResult) -> bool {
+    growth(strategy, Metric::Rss).is_none_or(|rss| rss == Growth::Unclear)
 }
 
 fn is_right(strategy: &StrategyResult) -> bool {
@@ -84,10 +99,14 @@ impl Judge<'_> {
         }
     }
 
-    /// The time at the forecast size. One that could not be forecast ranks last.
+    /// The time at the forecast size, to rank by. One that could not be forecast ranks last, unless its CPU and its
+    /// database work are both linear, so that only the clock was disturbed.
     fn time(&self, strategy: &StrategyResult) -> f64 {
         let measured = || strategy.last_timed().and_then(|point| Some(point.get(Metric::Time)? / point.rows as f64));
-        forecast(strategy, Metric::Time).or_else(|| Some(1e30 * measured()?)).unwrap_or(f64::MAX)
+        let steady =
+            [Metric::Cpu, Metric::DbWork].iter().all(|&metric| growth(strategy, metric) == Some(Growth::Linear));
+        let rows = if steady { self.results.options.forecast as f64 } else { 1e30 };
+        forecast(strategy, Metric::Time).or_else(|| Some(rows * measured()?)).unwrap_or(f64::MAX)
     }
 
     fn ties(&self, a: &StrategyResult, b: &StrategyResult) -> bool {
@@ -95,6 +114,15 @@ impl Judge<'_> {
             strategy.last_timed().and_then(|point| point.spread(Metric::Time)).unwrap_or(TIE).min(0.15)
         };
         self.time(a) <= self.time(b) * (1.0 + TIE.max(spread(a) + spread(b)))
+    }
+
+    /// Whether `a` beats the pick: in the forecast, or without one in what was measured.
+    fn was_faster(&self, a: &StrategyResult, pick: &StrategyResult) -> bool {
+        let rate = |strategy: &StrategyResult| strategy.last_timed()?.get(Metric::RowsPerSecond);
+        match forecast(a, Metric::Time) {
+            Some(_) => !self.ties(pick, a),
+            None => rate(a) > rate(pick).map(|rate| rate * (1.0 + TIE)),
+        }
     }
 
     fn cost(&self, strategy: &StrategyResult) -> String {
@@ -172,15 +200,14 @@ impl Judge<'_> {
             .filter_map(|strategy| Some((strategy, strategy.estimate(Metric::Rss)?.high)))
             .min_by(|a, b| a.1.total_cmp(&b.1));
         let fastest = right.iter().min_by(|a, b| self.time(a).total_cmp(&self.time(b)));
-        let unclear =
-            right.iter().any(|strategy| growth(strategy, Metric::Rss).is_none_or(|rss| rss == Growth::Unclear));
+        let unclear = right.iter().any(|strategy| is_unclear(strategy));
         match (fastest, least, self.budget) {
             (None, ..) if rivals.len() < self.results.strategies.len() => {
                 "No strategy that writes a file finished with the right result.".to_owned()
             }
             (None, ..) => "No strategy finished with the right result.".to_owned(),
             (Some(fastest), ..) if unclear => format!(
-                "No strategy is picked, since these sizes do not show whose memory holds up (try larger --rows, or `rowgauge init` to grow a look-alike table); {} was the fastest.",
+                "No strategy is picked, since these sizes do not show whose memory holds up; {} was the fastest. {GO_FURTHER}",
                 fastest.name
             ),
             (_, Some((least, high)), Some(budget)) => {
@@ -210,8 +237,9 @@ impl Judge<'_> {
         }
         if let Some(churn) = strategy.worst_churn().filter(|churn| churn.missed + churn.repeated > 0) {
             return Some(format!(
-                "{name} missed {} rows and repeated {} while another session wrote",
-                churn.missed, churn.repeated
+                "{name} missed {} and repeated {} while another session wrote",
+                units::exact_rows(churn.missed),
+                churn.repeated
             ));
         }
         let faster = pick.is_some_and(|pick| pick.destination == strategy.destination && !self.ties(pick, strategy));
@@ -245,11 +273,11 @@ impl Judge<'_> {
             {
                 let is_known = strategy.estimate(Metric::Time).is_some_and(|time| time.low > time.value / 4.0);
                 Some(format!(
-                    "{name}'s work is quadratic{}",
+                    "{name}'s {} is quadratic{}",
+                    if growth(strategy, Metric::DbWork) == Some(Growth::Quadratic) { "work" } else { "time" },
                     time.filter(|_| is_known).map(|time| format!(": about {time}")).unwrap_or_default()
                 ))
             }
-            (_, None) if faster => Some(format!("{lead} its memory growth is unclear")),
             _ if slower > 10.0 => Some(format!("{name} takes about {}", time?)),
             _ => None,
         }
@@ -259,7 +287,7 @@ impl Judge<'_> {
     fn fates(&self, pick: Option<&StrategyResult>) -> Option<String> {
         let fates: Vec<_> = self.results.strategies.iter().filter_map(|strategy| self.fate(strategy, pick)).collect();
         (!fates.is_empty()).then(|| {
-            format!("{} {}.", if pick.is_some() { "Of the others," } else { "As for each," }, fates.join("; "))
+            format!("{} {}.", if pick.is_some() { "Of the others," } else { "In this run," }, fates.join("; "))
         })
     }
 }

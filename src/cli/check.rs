@@ -93,10 +93,12 @@ fn measure(config: &Config, words: &[String], name: Option<&str>) -> Result<u8> 
     let folder = options.what.trials.report.get_or_insert(DEFAULT_REPORT.into());
     folder.extend(name);
     report::remove_gate_files(folder);
+    let page = folder.join("index.html");
     let baseline = prepare(job, &mut options, false)?;
     let saving = options.gate.save_baseline.clone();
     let results = Session::open(job, options, &[], &words, true)?.check(baseline)?;
-    print(&(results.render(Format::Terminal, None)? + if name.is_some() { "\n" } else { "" }))?;
+    print(&results.render(Format::Terminal, None)?)?;
+    say(&format!("\nReport: {}{}", page.display(), if name.is_some() { "\n" } else { "" }));
     if let Some(path) = saving {
         say(&if results.status() == 0 {
             format!("Saved the baseline {}.", path.display())

@@ -50,9 +50,9 @@ impl Subject {
 #[command(after_help = "\
 Examples:
   rowgauge export --db shop.db --table orders --out orders.csv
-  rowgauge export --db postgres://app@db.example/shop --query 'SELECT id, total FROM orders' --out - | gzip > orders.csv.gz
+  rowgauge export --db postgres://app@db/shop --query 'SELECT id FROM orders' --out - | gzip >ids.gz
   rowgauge export --db mysql://app@localhost/shop --table orders --out orders.csv --resume
-  rowgauge export --db shop.db --table orders --shard 0/4 --out parts/0.csv")]
+  rowgauge export --db shop.db --table orders --shard 0/4 --out part-0.csv")]
 pub struct ExportCommand {
     /// A SQLite path, or a postgres:// or mysql:// URL.
     #[arg(long, value_name = "URL")]

@@ -17,7 +17,8 @@ use crate::units::{self, parse_count, parse_duration};
 
 const EXAMPLES: &str = "\
 Examples:
-  rowgauge gearman work   --server jobs:4730 --table orders --shards 16 --db postgres://app@db/shop --out /shared/parts
+  rowgauge gearman work   --server jobs:4730 --table orders --shards 16 \\
+      --db postgres://app@db/shop --out /shared/parts
   rowgauge gearman submit --server jobs:4730 --table orders --shards 16
   rowgauge merge /shared/parts --out orders.csv";
 

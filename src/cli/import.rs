@@ -16,7 +16,7 @@ use crate::units::{exact, exact_rows, parse_count};
 #[command(after_help = "\
 Examples:
   rowgauge import orders.csv --db shop.db --table orders
-  rowgauge import prices.csv --db postgres://app@localhost/shop --table products --mode update --key sku
+  rowgauge import prices.csv --db postgres://app@db/shop --table products --mode update --key sku
   gunzip -c orders.csv.gz | rowgauge import - --db shop.db --table orders --mode upsert")]
 pub struct ImportCommand {
     /// The file to read, or - for standard input.

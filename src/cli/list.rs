@@ -10,6 +10,9 @@ const INDENT: usize = 18;
 
 fn line(name: &str, text: &str) -> String {
     let (first, rest) = (format!("  {name:<0$} ", INDENT - 3), " ".repeat(INDENT));
+    if first.len() > INDENT {
+        return format!("  {name}\n{}", line("", text));
+    }
     textwrap::fill(text, textwrap::Options::new(100).initial_indent(&first).subsequent_indent(&rest)) + "\n"
 }
 

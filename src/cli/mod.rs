@@ -43,9 +43,7 @@ enum Command {
     #[command(after_help = "Example:\n  rowgauge list")]
     List,
     /// Print a script that completes rowgauge's commands in a shell.
-    #[command(
-        after_help = "Example:\n  rowgauge completions bash > ~/.local/share/bash-completion/completions/rowgauge"
-    )]
+    #[command(after_help = "Example:\n  source <(rowgauge completions bash)")]
     Completions {
         /// The shell.
         shell: clap_complete::Shell,

@@ -14,7 +14,7 @@ fn seeking(local: bool) -> String {
 
 impl Source {
     fn is_steered(&self) -> bool {
-        self.engine == Engine::Postgres && self.is_in_table_key_order()
+        self.engine == Engine::Postgres && self.has_table_key()
     }
 
     /// Makes a session seek to each range. Where statistics are missing, or a key has several columns or is

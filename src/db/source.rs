@@ -193,9 +193,14 @@ impl Source {
 
     /// Whether each range of keys is one stretch of the table itself, so that reading in ranges costs no more than in one go.
     pub(crate) fn is_in_table_key_order(&self) -> bool {
+        self.lacks_ranges().is_none() && self.has_table_key()
+    }
+
+    /// Whether the key is the table's own.
+    pub(super) fn has_table_key(&self) -> bool {
         let columns: Vec<_> = self.key.iter().map(|part| part.column).collect();
         let own = |table: &Table| table.key().map_or(columns == [self.width], |key| key == columns);
-        self.lacks_ranges().is_none() && self.table.as_ref().is_some_and(own)
+        self.table.as_ref().is_some_and(own)
     }
 
     /// The columns that decide a row's shard.

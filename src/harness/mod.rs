@@ -175,12 +175,13 @@ impl Harness {
     /// Return it from the `main` of a bench with `harness = false`.
     pub fn bench(&self) -> ExitCode {
         let ran = self.run(|mut options| {
-            options.what.trials.report.get_or_insert(DEFAULT_REPORT.into());
+            let page = options.what.trials.report.get_or_insert(DEFAULT_REPORT.into()).join("index.html");
             let gated = !options.gate.is_empty() || options.forecast.budget.is_some();
             let baseline =
                 gated.then(|| check::prepare(self.job, &mut options, !self.functions.is_empty())).transpose()?;
             let Some(results) = self.session(options, false)?.bench(baseline)? else { return Ok(Results::default()) };
             println!("{}", results.render(Format::Terminal, None)?);
+            eprintln!("Report: {}", page.display());
             Ok(results)
         });
         ExitCode::from(match ran {

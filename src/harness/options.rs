@@ -82,7 +82,7 @@ pub struct TrialOptions {
     /// Ends a trial that takes more memory. [default: half the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub memory_limit: Option<u64>,
-    /// Stops choosing larger sizes after about this long. [default: 20s for built-in exports on SQLite, else 2min; 5min for a check]
+    /// Stops choosing larger sizes after about this long. [default: 20s for plain built-in exports on SQLite, else 2min; 5min for a check]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub max_time: Option<Duration>,
     /// The folder for results and plots. [default: reports/latest]

@@ -76,7 +76,9 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
         (_, None) => Db::connect(&DbUrl::Sqlite(folder.join("empty.sqlite")), Access::Create)?,
     }
     .version()?;
-    let quick = job == Job::Export && !workload.engine().is_server() && !any(|strategy| !strategy.is_built_in());
+    let asks_more = !asked.workers.is_empty() || asked.chunk.len() > 1 || trials.row_cost.is_some() || trials.churn;
+    let quick =
+        job == Job::Export && !asks_more && !workload.engine().is_server() && !any(|strategy| !strategy.is_built_in());
     let schedule = Schedule {
         repeats: trials.repeats,
         churn: trials.churn,

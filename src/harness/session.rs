@@ -1,6 +1,6 @@
 //! One run of the harness, from its options to its results.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -52,9 +52,10 @@ impl Session {
             .with_finish(ProgressFinish::AndClear);
         let (sweep, database) = plan::sweep(job, &options.what, functions, progress.clone())?;
         // Better to hear now than after the sweep.
-        if let Some(folder) = &options.what.trials.report {
+        let of_baseline = options.gate.save_baseline.as_deref().and_then(Path::parent);
+        for folder in options.what.trials.report.as_deref().into_iter().chain(of_baseline) {
             std::fs::create_dir_all(folder)
-                .and_then(|()| tempfile::tempfile_in(folder))
+                .and_then(|()| tempfile::tempfile_in(Path::new(".").join(folder)))
                 .map_err(|error| Error::Input(error.to_string()))
                 .on("write to", folder)?;
         }

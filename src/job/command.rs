@@ -117,7 +117,7 @@ impl UserCommand {
 impl Launch {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).envs(self.variables.iter().cloned()).stdin(Stdio::null()).stdout(Stdio::null());
+        command.args(&self.words[1..]).envs(self.variables.iter().cloned()).stdin(Stdio::null());
         command
     }
 }

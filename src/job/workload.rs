@@ -128,7 +128,8 @@ impl Workload {
         let scratch = ScratchDb::new(self.server.as_ref(), folder)?;
         let log = folder.join("setup.log");
         let mut command = setup.launch(scratch.url(), &[("rows", rows.to_string())]).command();
-        pass_database(command.stderr(File::create(&log)?), scratch.url());
+        let file = File::create(&log)?;
+        pass_database(command.stdout(file.try_clone()?).stderr(file), scratch.url());
         match watch::run(&mut command, Limits { time: self.setup_timeout, memory: u64::MAX }, true)?.ending {
             Ending::Exited(status) if !status.success() => Err(Error::Unavailable(format!(
                 "--setup `{}` failed with {status}\n{}",

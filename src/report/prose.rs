@@ -20,6 +20,7 @@ pub fn gate(results: &Results) -> Option<(Cell, Vec<String>)> {
     let count = |status| results.checks.iter().filter(|check| check.status == status).count();
     let (passed, undecided, failed) = (count(Status::Passed), count(Status::Undecided), count(Status::Failed));
     let summary = match results.checks.iter().map(|check| check.status).max()? {
+        Status::Passed if passed == 1 => Cell::toned("The gate passed its one check.", Tone::Good),
         Status::Passed => Cell::toned(format!("The gate passed all {passed} checks."), Tone::Good),
         Status::Undecided => Cell::toned(
             format!("The gate could not decide {undecided} of {} checks.", results.checks.len()),

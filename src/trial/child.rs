@@ -183,9 +183,11 @@ fn run_commands(launches: &[Launch], task: &Task) -> AnyResult<Reply> {
     let figures = timed(|| {
         let start = |launch: &Launch| -> AnyResult<_> {
             let mut command = launch.command();
-            if let Some(file) = &launch.stdout {
-                command.stdout(File::create(file).on("write", file)?);
-            }
+            match &launch.stdout {
+                Some(file) => command.stdout(File::create(file).on("write", file)?),
+                // Into the log, since PHP prints its errors there.
+                None => command.stdout(std::io::stderr()),
+            };
             // A command may itself be rowgauge.
             Ok(process::tie_to_parent(command.env_remove(VARIABLE)).spawn()?)
         };

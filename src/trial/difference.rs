@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::digest::{Place, RowHasher, RowSet};
 use crate::error::Result;
-use crate::row::Value;
+use crate::row::{Value, borrowed, owned};
 
 pub fn shown(row: &[Value]) -> String {
     row.iter().map(Value::excerpt).collect::<Vec<_>>().join(", ")
@@ -39,18 +39,33 @@ pub fn difference(right: &RowSet, actual: &RowSet, exact: bool) -> Result<Option
     let Some((hash, (_, first_value))) = balance.into_iter().filter(|(_, (count, _))| *count != 0).min() else {
         return Ok(None);
     };
-    let mut lines = Vec::new();
+    let (mut lines, mut pair) = (Vec::new(), Vec::new());
     for (rows, label) in [(right, "expected"), (actual, "found")] {
         let (mut same, mut counterpart, mut times) = (None, None, 0);
         visit(rows, &mut |other, row| {
             if other == hash {
-                (same, times) = (Some(shown(row)), times + 1);
+                (same, times) = (Some(owned(row)), times + 1);
             } else if counterpart.is_none() && row[0].to_string() == first_value {
-                counterpart = Some(shown(row));
+                counterpart = Some(owned(row));
             }
         })?;
         let times = if times > 1 { format!(" ({times} times)") } else { String::new() };
-        lines.push(format!("{label:>8}: {}{times}", same.or(counterpart).unwrap_or_else(|| "no such row".into())));
+        let row = same.or(counterpart);
+        lines.push(format!(
+            "{label:>8}: {}{times}",
+            row.as_ref().map_or("no such row".into(), |row| shown(&borrowed(row)))
+        ));
+        pair.extend(row);
+    }
+    if let [expected, found] = &pair[..] {
+        let differs = |&at: &usize| {
+            let [a, b] =
+                [expected, found].map(|row| RowHasher::default().hash(&right.columns[at..=at], &[row[at].value()]));
+            if exact { a.1 != b.1 } else { a.0 != b.0 }
+        };
+        let names: Vec<_> =
+            (0..right.columns.len()).filter(differs).map(|at| right.columns[at].name.as_str()).collect();
+        lines.extend((!names.is_empty()).then(|| format!("They differ in: {}", names.join(", "))));
     }
     Ok(Some(lines.join("\n")))
 }

@@ -156,7 +156,10 @@ fn a_table_that_goes_wrong_in_a_later_trial_is_caught(site: &Site) {
         "flaky",
         format!("{ROWGAUGE} import $2 --db $1 --table people && if [ -e ran ]; then {spoil}; fi && touch ran"),
     );
-    says(site.run("compare import SERVER --command 'sh flaky {db} {in}' --rows 50 --repeats 1", 1), &["Spoilt"]);
+    says(
+        site.run("compare import SERVER --command 'sh flaky {db} {in}' --rows 50 --repeats 1", 1),
+        &["Spoilt", "differ in: name"],
+    );
 }
 
 #[test]
@@ -167,4 +170,11 @@ fn a_seeder_is_run_once_for_each_size_and_may_not_hang() {
     assert_eq!(site.read("seeded"), "300\n600\n");
     assert_eq!(site.results().strategies[0].profile.as_ref().unwrap().rows, 600);
     says(site.run("compare --setup 'sh -c \"sleep 99\" {db}' --timeout 1s", 3), &["had not ended after 10 s"]);
+}
+
+#[test]
+fn what_a_failed_command_printed_is_shown() {
+    let site = Site::sqlite();
+    site.write("moans", "echo no such script; exit 1");
+    says(site.run("compare --command 'sh moans {db} {out}' --rows 5", 3), &["no such script"]);
 }

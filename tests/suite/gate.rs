@@ -141,3 +141,13 @@ fn data_that_does_not_grow_is_refused() {
         &["does not grow"],
     );
 }
+
+#[test]
+fn a_baseline_gets_its_folder() {
+    let site = Site::sqlite();
+    says(
+        site.run("check --strategy cursor --rows 50 --save-baseline new/base.json", 0),
+        &["its one check", "Report: "],
+    );
+    site.run("check --baseline new/base.json", 0);
+}

@@ -213,8 +213,8 @@ impl<'a> Export<'a> {
         let (large, may_choose) = (self.is_large(&source), self.strategy.is_none() && self.shard.is_none());
         let in_ranges = match self.workers {
             _ if !may_choose => self.strategy == Some(RangeShards),
-            // Rows that cannot be split are refused below. The file of those that split badly is the same on one connection.
-            Some(2..) => source.lacks_ranges().is_some() || self.pages_cheaply(db, &source)?,
+            // The file is the same on one connection.
+            Some(2..) => source.lacks_ranges().is_none() && self.pages_cheaply(db, &source)?,
             _ if !large || !source.is_in_table_key_order() => false,
             _ if source.is_scattered(db)? => planner::prefer_sorting(db).map(|()| false)?,
             _ => workers > 1 && db.engine().shares_snapshots_freely() && source.seeks(db)?,
