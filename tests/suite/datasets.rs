@@ -95,7 +95,8 @@ fn a_look_alike_has_the_shape_and_none_of_the_values(site: &Site) {
 on!(every database: two_hundred_columns_can_be_seeded);
 
 fn two_hundred_columns_can_be_seeded(site: &Site) {
-    let names: String = (1..200).map(|number| format!(", {{ name = 'c{number}', type = 'name' }}")).collect();
+    let column = |number| format!(", {{ name = 'c{number}', type = '{}' }}", if number < 150 { "name" } else { "int" });
+    let names: String = (1..200).map(column).collect();
     site.write(
         "wide.toml",
         format!("[[table]]\nname = 't'\nindexes = [['c1']]\ncolumns = [{{ name = 'id', type = 'id' }}{names}]"),

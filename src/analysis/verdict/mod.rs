@@ -1,6 +1,8 @@
-//! Names the strategy to use, and says what becomes of the others.
+//! Names the strategy to use, and says why.
 
-use crate::results::{Estimate, Growth, Metric, Outcome, Results, StrategyResult, Verdict};
+mod fates;
+
+use crate::results::{Growth, Metric, Outcome, Results, StrategyResult, Verdict};
 use crate::units;
 
 /// Two times that differ by less than this, or than their own spreads, are a tie.
@@ -221,74 +223,6 @@ impl Judge<'_> {
             }
             _ => "No strategy has flat memory; give a --budget to pick one that fits.".to_owned(),
         }
-    }
-
-    fn fate(&self, strategy: &StrategyResult, pick: Option<&StrategyResult>) -> Option<String> {
-        let name = &strategy.name;
-        if let Some(point) = strategy.trouble() {
-            let rows = units::rows(point.rows);
-            return match point.outcome {
-                Outcome::WrongOutput => Some(format!("{name} gives a wrong result")),
-                Outcome::OutOfMemory => Some(format!("{name} ran out of memory at {rows}")),
-                Outcome::Timeout => Some(format!("{name} timed out at {rows}")),
-                Outcome::Failed => Some(format!("{name} failed at {rows}")),
-                Outcome::Ok | Outcome::NotRun => None,
-            };
-        }
-        if let Some(churn) = strategy.worst_churn().filter(|churn| churn.missed + churn.repeated > 0) {
-            return Some(format!(
-                "{name} missed {} and repeated {} while another session wrote",
-                units::exact_rows(churn.missed),
-                churn.repeated
-            ));
-        }
-        let faster = pick.is_some_and(|pick| pick.destination == strategy.destination && !self.ties(pick, strategy));
-        let lead = if faster { format!("{name} is faster but") } else { name.clone() };
-        let rss = strategy
-            .estimate(Metric::Rss)
-            .map(|rss| Estimate { value: forecast(strategy, Metric::Rss).unwrap_or(rss.value), ..rss });
-        let time = forecast(strategy, Metric::Time).map(|time| units::seconds(rough_in_unit(Metric::Time, time)));
-        let slower = pick
-            .filter(|pick| pick.destination == strategy.destination)
-            .map_or(1.0, |pick| self.time(strategy) / self.time(pick));
-        match (self.budget, rss) {
-            (Some(budget), Some(rss)) if rss.value > budget => {
-                Some(match strategy.outgrows_budget_at.filter(|&rows| rows > 0) {
-                    Some(rows) => format!(
-                        "{lead} passes {} at about {}",
-                        units::bytes(budget),
-                        units::rows(rough(rows as f64) as u64)
-                    ),
-                    None => format!("{lead} needs more than {} at any size", units::bytes(budget)),
-                })
-            }
-            (Some(budget), Some(rss)) if rss.high > budget => Some(format!("{lead} may pass {}", units::bytes(budget))),
-            (None, Some(rss)) if growth(strategy, Metric::Rss) != Some(Growth::Flat) => {
-                Some(format!("{lead} grows to about {}", units::bytes(rough_in_unit(Metric::Rss, rss.value))))
-            }
-            _ if pick.is_some_and(|pick| pick.name == *name) => None,
-            _ if [Metric::Time, Metric::DbWork]
-                .iter()
-                .any(|&metric| growth(strategy, metric) == Some(Growth::Quadratic)) =>
-            {
-                let is_known = strategy.estimate(Metric::Time).is_some_and(|time| time.low > time.value / 4.0);
-                Some(format!(
-                    "{name}'s {} is quadratic{}",
-                    if growth(strategy, Metric::DbWork) == Some(Growth::Quadratic) { "work" } else { "time" },
-                    time.filter(|_| is_known).map(|time| format!(": about {time}")).unwrap_or_default()
-                ))
-            }
-            _ if slower > 10.0 => Some(format!("{name} takes about {}", time?)),
-            _ => None,
-        }
-    }
-
-    /// It starts with a word of its own, since a name keeps its case.
-    fn fates(&self, pick: Option<&StrategyResult>) -> Option<String> {
-        let fates: Vec<_> = self.results.strategies.iter().filter_map(|strategy| self.fate(strategy, pick)).collect();
-        (!fates.is_empty()).then(|| {
-            format!("{} {}.", if pick.is_some() { "Of the others," } else { "In this run," }, fates.join("; "))
-        })
     }
 }
 
