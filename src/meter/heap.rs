@@ -35,16 +35,24 @@ thread_local! {
     static INSIDE_DHAT: Cell<bool> = const { Cell::new(false) };
 }
 
+/// A peak ends with a fall, so it is looked for only then, and growing costs nothing more.
 #[inline]
-fn count_call(change: i64) {
-    let step = ONE_CALL.wrapping_add_signed(change);
-    let (state, wrapped) = STATE.fetch_add(step, Relaxed).overflowing_add(step);
-    if wrapped {
-        WRAPS.fetch_add(1, Relaxed);
-    }
+fn note_peak(state: u64) {
     let live = state % ONE_CALL;
     if live > PEAK.load(Relaxed) {
         PEAK.fetch_max(live, Relaxed);
+    }
+}
+
+#[inline]
+fn count_call(change: i64) {
+    let step = ONE_CALL.wrapping_add_signed(change);
+    let before = STATE.fetch_add(step, Relaxed);
+    if before.checked_add(step).is_none() {
+        WRAPS.fetch_add(1, Relaxed);
+    }
+    if change < 0 {
+        note_peak(before);
     }
 }
 
@@ -97,7 +105,10 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        route(|heap| unsafe { heap.dealloc(block, layout) }, |()| _ = STATE.fetch_sub(layout.size() as u64, Relaxed));
+        route(
+            |heap| unsafe { heap.dealloc(block, layout) },
+            |()| note_peak(STATE.fetch_sub(layout.size() as u64, Relaxed)),
+        );
     }
 }
 
@@ -114,6 +125,7 @@ pub fn count<T>(with_dhat: bool, work: impl FnOnce() -> T) -> (T, Usage) {
     MODE.store(if with_dhat { COUNTING_AND_DHAT } else { COUNTING }, Relaxed);
     let result = work();
     MODE.store(OFF, Relaxed);
+    note_peak(STATE.load(Relaxed));
     let allocations = WRAPS.load(Relaxed) * CALLS_PER_WRAP + STATE.load(Relaxed) / ONE_CALL;
     (result, Usage { peak: PEAK.load(Relaxed) - ZERO, allocations })
 }
