@@ -182,11 +182,13 @@ impl Bench {
             results.expect("the trial runs").strategies[0].points[0].clone()
         };
         let unsaved = Harness::new().built_in(["fetch-all"]).rows([ROWS]).option("repeats", 1);
-        let points: Vec<_> = (0..21).map(|_| point(unsaved.compare())).collect();
+        let points: Vec<_> = (0..101).map(|_| point(unsaved.compare())).collect();
         let plain = contest::median(points.iter().filter_map(|point| point.get(Metric::Time)).collect());
-        let counted = contest::median(points.iter().filter_map(|point| point.counted_seconds).collect());
+        // Each pair of trials ran back to back, and so shared the machine's mood.
+        let slowdown = |point: &rowgauge::results::Point| Some(point.counted_seconds? / point.get(Metric::Time)?);
+        let counted = contest::median(points.iter().filter_map(slowdown).collect());
         let mut added = vec![
-            ("rowgauge", Some(counted / plain - 1.0)),
+            ("rowgauge", Some(counted - 1.0)),
             ("dhat", point(harness.profile("fetch-all")).counted_seconds.map(|seconds| seconds / plain - 1.0)),
         ];
 

@@ -64,5 +64,6 @@ fn a_unique_index_that_cannot_seek_is_not_split_by(site: &Site) {
         "CREATE TABLE t AS SELECT lpad(n::text, 9, '0') AS id, n AS a, n AS b, n AS c FROM generate_series(1, 60000) n",
     );
     site.sql("ALTER TABLE t ALTER id SET NOT NULL; CREATE UNIQUE INDEX ON t (id text_pattern_ops); ANALYZE t");
-    assert_eq!(site.export(Selection::table("t")).to_writer(std::io::sink()).unwrap().strategy, ExportStrategy::Copy);
+    let exported = site.export(Selection::table("t")).workers(2).to_writer(std::io::sink()).unwrap();
+    assert_eq!(exported.strategy, ExportStrategy::Copy);
 }

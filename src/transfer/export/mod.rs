@@ -24,11 +24,13 @@ use crate::strategy::{Cursor, DEFAULT_CHUNK, ExportStrategy, Keyset, RowCost};
 /// Below this, opening more connections costs more than they save.
 const MANY_VALUES: u64 = 200_000;
 
-/// Against a server, one more than the cores keeps them busy while a worker waits between two ranges.
-fn default_workers(engine: Engine) -> usize {
+fn default_workers(engine: Engine, source: &Source) -> usize {
     const AT_MOST: usize = 4;
     match machine::cores() {
         1 => 1,
+        // Looking up where each range ends costs a server more than a second core gains.
+        2 if engine.is_server() && !source.has_integer_key() => 1,
+        // Against a server, one more than the cores keeps them busy while a worker waits between two ranges.
         cores => (cores + usize::from(engine.is_server())).min(AT_MOST),
     }
 }
@@ -209,7 +211,7 @@ impl<'a> Export<'a> {
         let paged = matches!(self.strategy, Some(Keyset | Offset | RangeShards)) || self.workers > Some(1);
         let mut state = Some(snapshot::begin(db)?);
         let (source, filter) = self.open(db, if paged { KeySearch::Scan } else { KeySearch::Catalog })?;
-        let workers = self.workers.map_or_else(|| default_workers(db.engine()), |workers| workers as usize);
+        let workers = self.workers.map_or_else(|| default_workers(db.engine(), &source), |workers| workers as usize);
         let (large, may_choose) = (self.is_large(&source), self.strategy.is_none() && self.shard.is_none());
         let in_ranges = match self.workers {
             _ if !may_choose => self.strategy == Some(RangeShards),
