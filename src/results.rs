@@ -393,7 +393,14 @@ impl StrategyResult {
 
     /// The churn trial that lost or repeated the most rows; among equals, the largest.
     pub(crate) fn worst_churn(&self) -> Option<Churn> {
-        self.points.iter().filter_map(|point| point.churn).max_by_key(|churn| churn.missed + churn.repeated)
+        self.points.iter().filter_map(|point| point.churn).max_by_key(|churn| churn.wrong_rows())
+    }
+}
+
+impl Churn {
+    /// The untouched rows that were missed or repeated.
+    pub(crate) fn wrong_rows(&self) -> u64 {
+        self.missed + self.repeated
     }
 }
 

@@ -2,8 +2,8 @@
 
 use rowgauge::{Harness, Metric, Result};
 
-pub const DATASETS: [&str; 3] =
-    ["people", "orders", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/studies/events.toml")];
+pub const EVENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/studies/events.toml");
+pub const DATASETS: [&str; 3] = ["people", "orders", EVENTS];
 
 pub fn short(dataset: &str) -> &str {
     dataset.rsplit('/').next().unwrap_or(dataset).trim_end_matches(".toml")

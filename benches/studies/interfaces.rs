@@ -7,15 +7,15 @@ use std::time::Instant;
 
 use rowgauge::*;
 
-const EVENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/studies/events.toml");
+use crate::forecast::EVENTS;
 
-fn command_line(folder: &Path, arguments: &[&str]) -> Result<()> {
+pub fn command_line(folder: &Path, arguments: &[&str]) -> Result<()> {
     let output = Command::new(env!("CARGO_BIN_EXE_rowgauge")).args(arguments).current_dir(folder).output()?;
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(())
 }
 
-fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+pub fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let started = Instant::now();
     work().map(|()| started.elapsed().as_secs_f64())
 }

@@ -37,11 +37,8 @@ fn heap() -> rowgauge::Result<()> {
 ///
 /// Criterion is given its best case: each iteration sleeps for the measured time, with no seeding and no verification.
 fn verdict() -> rowgauge::Result<()> {
-    let (folder, started) = (tempfile::tempdir()?, Instant::now());
-    let status =
-        std::process::Command::new(env!("CARGO_BIN_EXE_rowgauge")).arg("compare").current_dir(&folder).output()?.status;
-    let ours = started.elapsed().as_secs_f64();
-    assert!(status.success());
+    let folder = tempfile::tempdir()?;
+    let ours = interfaces::seconds(|| interfaces::command_line(folder.path(), &["compare"]))?;
     let (mut criterion, started) = (Criterion::default().output_directory(folder.path()), Instant::now());
     for strategy in Results::load(folder.path().join("reports/latest/results.json"))?.strategies {
         for point in strategy.ok_points() {

@@ -87,7 +87,7 @@ pub fn outcome(strategy: &StrategyResult) -> Check {
 
 pub fn churn(strategy: &StrategyResult) -> Option<Check> {
     let churn = strategy.worst_churn()?;
-    let status = if churn.missed + churn.repeated == 0 { Status::Passed } else { Status::Failed };
+    let status = if churn.wrong_rows() == 0 { Status::Passed } else { Status::Failed };
     Some(check(
         &strategy.name,
         "churn",

@@ -104,7 +104,7 @@ impl Source {
     fn rows_after(&self, filter: &Filter, last: Option<&Key>) -> Vec<Sql> {
         let steps = match last {
             None => vec![None],
-            Some(last) if self.lacks_ranges().is_none() && (self.key.len() == 1 || self.is_in_table_key_order()) => {
+            Some(last) if self.lacks_ranges().is_none() && (self.key.len() == 1 || self.has_table_key()) => {
                 vec![Some(self.beyond(last, true))]
             }
             Some(last) => self.steps_after(last, false).into_iter().map(Some).collect(),

@@ -35,7 +35,7 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
     let entries = entries(job, asked, functions, &workload)?;
     let latency = trials.latency.unwrap_or_default();
     let any = |test: fn(&Strategy) -> bool| entries.iter().any(|entry| test(&entry.strategy));
-    let runs_commands = any(|strategy| matches!(strategy.code, Code::Command(_)));
+    let runs_commands = any(Strategy::is_command);
     let redis = asked.redis.clone().filter(|_| any(|strategy| strategy.needs(Need::Redis)));
     match () {
         () if workload.is_own() && job != Job::Export => {
@@ -59,7 +59,7 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
             refuse!("--latency delays round trips, and SQLite has none; name a server with --db")
         }
         () if trials.repeats > Some(MAX_REPEATS) => refuse!("--repeats is at most {MAX_REPEATS}"),
-        () if any(|strategy| !matches!(strategy.code, Code::Command(_))) && !heap::is_installed() => refuse!(
+        () if any(|strategy| !strategy.is_command()) && !heap::is_installed() => refuse!(
             "the heap cannot be measured without rowgauge's allocator; add to this program: \
              #[global_allocator] static ALLOCATOR: rowgauge::Allocator = rowgauge::Allocator;"
         ),

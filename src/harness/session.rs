@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::options::Options;
 use super::plan;
 use crate::error::{Error, OnPath, Result, refuse};
-use crate::job::{Code, Job, Strategy};
+use crate::job::{Job, Strategy};
 use crate::meter::machine;
 use crate::results::{self, Environment, Outcome, Results, RunOptions, StrategyResult};
 use crate::sweep::Sweep;
@@ -79,8 +79,7 @@ impl Session {
                 database,
                 machine: machine::describe(),
                 started: format!("{:.0}", jiff::Timestamp::now()),
-                debug_build: cfg!(debug_assertions)
-                    && sweep.entries.iter().any(|entry| !matches!(entry.strategy.code, Code::Command(_))),
+                debug_build: cfg!(debug_assertions) && sweep.entries.iter().any(|entry| !entry.strategy.is_command()),
             },
             ..Results::default()
         };
@@ -136,7 +135,7 @@ impl Session {
             ),
             _ => refuse!("a profile is of one size; give one --rows"),
         };
-        if self.sweep.entries.iter().any(|entry| matches!(entry.strategy.code, Code::Command(_))) {
+        if self.sweep.entries.iter().any(|entry| entry.strategy.is_command()) {
             refuse!("dhat sees only Rust code in this program; for a command, `compare` shows its RSS over time");
         }
         let writes_by_row = self.sweep.runner.workload.job != Job::Export;

@@ -128,6 +128,10 @@ impl Strategy {
         matches!(self.code, Code::BuiltIn(_))
     }
 
+    pub fn is_command(&self) -> bool {
+        matches!(self.code, Code::Command(_))
+    }
+
     /// Why this database cannot run it.
     pub fn missing_on(&self, engine: Engine) -> Option<&'static str> {
         self.needs.iter().find_map(|need| match need {

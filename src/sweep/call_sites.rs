@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::Sweep;
 use crate::error::Result;
-use crate::job::Code;
 use crate::job::workload::Data;
 use crate::results::{Metric, Point, StrategyResult};
 use crate::trial::{Arena, Purpose};
@@ -35,7 +34,7 @@ impl Sweep {
     fn quick_under_dhat(&self, rows: u64) -> Vec<usize> {
         let quick = |&index: &usize| {
             let seconds = |point: &Point| Some(point.get(Metric::Time)? * rows as f64 / point.rows as f64);
-            !matches!(self.entries[index].strategy.code, Code::Command(_))
+            !self.entries[index].strategy.is_command()
                 && self.results[index].last_timed().and_then(seconds).is_some_and(|seconds| seconds < SLOWEST_SECONDS)
         };
         (0..self.entries.len()).filter(quick).collect()

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 
 use crate::error::{Result, refuse};
-use crate::job::{Code, Entry, Job, Need};
+use crate::job::{Entry, Job, Need};
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
 use crate::trial::{Arena, Purpose, Runner, Trial};
 use crate::units;
@@ -177,7 +177,7 @@ impl Sweep {
             Spent { setting_up: started.elapsed().as_secs_f64(), entries: vec![(0.0, 0.0); self.entries.len()] };
         let mut active = active.to_vec();
         // A command that ignores its database is found out on its first trial, before anything else has been spent.
-        active.sort_by_key(|&(index, _)| !matches!(self.entries[index].strategy.code, Code::Command(_)));
+        active.sort_by_key(|&(index, _)| !self.entries[index].strategy.is_command());
         let rounds = active.iter().map(|&(_, repeats)| repeats).max().unwrap_or(0);
         for round in 0..=rounds + u64::from(self.schedule.churn) {
             for &(index, repeats) in &active {

@@ -73,7 +73,7 @@ impl Runner {
             Err(Error::Unavailable(reason)) => return Ok(Trial::ended(Outcome::Failed, reason)),
             cache => cache?,
         };
-        let is_command = matches!(entry.strategy.code, Code::Command(_));
+        let is_command = entry.strategy.is_command();
         let latency = if matches!(purpose, Purpose::Profiling(_)) { Duration::ZERO } else { self.latency };
         let how = Watching {
             counting: purpose.is_counting(),

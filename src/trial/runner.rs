@@ -12,7 +12,7 @@ use crate::db::scratch::ScratchFolder;
 use crate::error::Result;
 use crate::job::stage::Stage;
 use crate::job::workload::Workload;
-use crate::job::{Code, Entry, Job, Need, Task};
+use crate::job::{Entry, Job, Need, Task};
 use crate::meter::watch::Limits;
 use crate::results::{Destination, Outcome};
 use crate::strategy::RowCost;
@@ -120,7 +120,7 @@ impl Runner {
 
     /// A command has one for each shard.
     pub(super) fn output_files(&self, entry: &Entry) -> Vec<PathBuf> {
-        let count = if matches!(entry.strategy.code, Code::Command(_)) { entry.workers } else { 1 };
+        let count = if entry.strategy.is_command() { entry.workers } else { 1 };
         (0..count).map(|shard| self.folder.join(&format!("out-{shard}.csv"))).collect()
     }
 }

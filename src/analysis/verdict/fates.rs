@@ -17,7 +17,7 @@ impl Judge<'_> {
                 Outcome::Ok | Outcome::NotRun => None,
             };
         }
-        if let Some(churn) = strategy.worst_churn().filter(|churn| churn.missed + churn.repeated > 0) {
+        if let Some(churn) = strategy.worst_churn().filter(|churn| churn.wrong_rows() > 0) {
             return Some(format!(
                 "{name} missed {} and repeated {} while another session wrote",
                 units::exact_rows(churn.missed),

@@ -88,7 +88,7 @@ fn is_unclear(strategy: &StrategyResult) -> bool {
 }
 
 fn is_right(strategy: &StrategyResult) -> bool {
-    let loses_rows = strategy.worst_churn().is_some_and(|churn| churn.missed + churn.repeated > 0);
+    let loses_rows = strategy.worst_churn().is_some_and(|churn| churn.wrong_rows() > 0);
     strategy.outcome() == Outcome::Ok && strategy.last_ok().is_some() && !loses_rows
 }
 
