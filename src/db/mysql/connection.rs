@@ -2,16 +2,15 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::io::Write;
-use std::sync::mpsc;
 
-use mysql::consts::CapabilityFlags;
 use mysql::prelude::Queryable;
-use mysql::{Conn, LocalInfileHandler, OptsBuilder, SslOpts};
+use mysql::{Conn, LocalInfileHandler};
 
+use super::login::{self, cause};
 use super::values;
-use crate::db::driver::{self, CONNECT_TIMEOUT, Driver, Fetch, KEEPALIVE, KEEPALIVE_PROBES};
+use crate::db::driver::{self, Driver, Fetch};
 use crate::db::row_builder::RowBuilder;
-use crate::db::url::{Server, Tls};
+use crate::db::url::Server;
 use crate::db::{Access, cost};
 use crate::error::{Error, Result};
 use crate::meter::activity;
@@ -26,17 +25,6 @@ pub struct Mysql {
     connection: RefCell<Conn>,
     row: RefCell<RowBuilder>,
     abandoned: Cell<bool>,
-}
-
-/// The driver wraps each cause in `Kind { … }`.
-fn cause(error: &mysql::Error) -> String {
-    match error {
-        mysql::Error::MySqlError(refusal) => refusal.message.replace('\n', " "),
-        other => {
-            let text = other.to_string();
-            text.rsplit("{ ").next().unwrap_or(&text).trim_end_matches([' ', '}']).to_owned()
-        }
-    }
 }
 
 impl From<mysql::Error> for Error {
@@ -58,49 +46,9 @@ impl From<mysql::Error> for Error {
     }
 }
 
-fn options(server: &Server, tls: Tls) -> OptsBuilder {
-    let ssl = SslOpts::default()
-        .with_root_cert_path(server.ca_file.clone())
-        .with_danger_accept_invalid_certs(matches!(tls, Tls::Prefer | Tls::Require))
-        .with_danger_skip_domain_validation(tls != Tls::VerifyFull);
-    let options = OptsBuilder::new()
-        .ip_or_hostname(Some(&server.host))
-        .tcp_port(server.port)
-        .socket(server.socket.as_ref().map(|file| file.to_string_lossy()))
-        // Left on, it would quietly leave TCP, and any relay with it.
-        .prefer_socket(false)
-        .user(Some(&server.user))
-        .pass(server.password())
-        .db_name(server.database.as_ref())
-        .ssl_opts((tls != Tls::Disable).then_some(ssl))
-        .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS)
-        .stmt_cache_size(8)
-        .tcp_connect_timeout(Some(CONNECT_TIMEOUT))
-        .tcp_keepalive_time_ms(Some(KEEPALIVE.as_millis() as u32));
-    #[cfg(any(target_os = "linux", target_os = "macos"))]
-    let options = options
-        .tcp_keepalive_probe_interval_secs(Some(KEEPALIVE.as_secs() as u32))
-        .tcp_keepalive_probe_count(Some(KEEPALIVE_PROBES));
-    options
-}
-
 impl Mysql {
     pub fn connect(server: &Server, access: Access) -> Result<Mysql> {
-        // The driver has no limit on a handshake that would not also limit every query.
-        let (send, receive) = mpsc::channel();
-        let target = server.clone();
-        std::thread::spawn(move || {
-            let _ = send.send(match Conn::new(options(&target, target.tls)) {
-                Err(mysql::Error::DriverError(mysql::DriverError::TlsNotSupported)) if target.tls == Tls::Prefer => {
-                    Conn::new(options(&target, Tls::Disable))
-                }
-                connected => connected,
-            });
-        });
-        let mut connection = match receive.recv_timeout(CONNECT_TIMEOUT) {
-            Ok(connected) => connected.map_err(|error| driver::cannot_connect(server, &cause(&error)))?,
-            Err(_) => return Err(driver::cannot_connect(server, "it does not answer")),
-        };
+        let mut connection = login::connect(server)?;
         connection.query_drop(SETTINGS)?;
         if access == Access::ReadOnly {
             connection.query_drop("SET SESSION TRANSACTION READ ONLY")?;

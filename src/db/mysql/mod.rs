@@ -5,6 +5,8 @@ pub mod catalog;
 mod connection;
 pub mod copy;
 #[cfg(feature = "mysql")]
+mod login;
+#[cfg(feature = "mysql")]
 mod values;
 
 #[cfg(feature = "mysql")]

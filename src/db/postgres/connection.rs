@@ -8,18 +8,16 @@ use bytes::Bytes;
 use futures_util::{FutureExt, SinkExt, Stream, StreamExt};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
-use tokio_postgres::config::SslMode;
-use tokio_postgres::types::{Kind as TypeKind, Type};
-use tokio_postgres::{Client, Config, SimpleQueryMessage};
+use tokio_postgres::{Client, SimpleQueryMessage};
 
-use super::{binary, text, tls};
-use crate::db::driver::{self, CONNECT_TIMEOUT, Driver, Fetch, KEEPALIVE, KEEPALIVE_PROBES, root_cause};
+use super::{binary, login, text, types};
+use crate::db::driver::{self, Driver, Fetch, root_cause};
 use crate::db::row_builder::RowBuilder;
-use crate::db::url::{Server, Tls};
+use crate::db::url::Server;
 use crate::db::{Access, cost};
 use crate::error::{Error, Result};
 use crate::meter::activity;
-use crate::row::{Column, EachRow, Kind, Value};
+use crate::row::{Column, EachRow, Value};
 
 /// Fixes every setting that changes how a value is spelled.
 const SETTINGS: &str = "SET DateStyle = ISO; SET IntervalStyle = postgres; SET TimeZone = 'UTC';
@@ -57,42 +55,10 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
-fn config(server: &Server) -> Config {
-    let mut config = Config::new();
-    config.user(&server.user).port(server.port).application_name("rowgauge");
-    config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE).keepalives_retries(KEEPALIVE_PROBES);
-    config.ssl_mode(match server.tls {
-        Tls::Disable => SslMode::Disable,
-        Tls::Prefer => SslMode::Prefer,
-        _ => SslMode::Require,
-    });
-    match &server.socket {
-        Some(folder) => config.host_path(folder),
-        None => config.host(&server.host),
-    };
-    server.address.map(|address| config.hostaddr(address));
-    server.password().map(|password| config.password(password));
-    server.database.as_ref().map(|database| config.dbname(database));
-    server.options.as_ref().map(|options| config.options(options));
-    config
-}
-
 impl Postgres {
     pub fn connect(server: &Server, access: Access) -> Result<Postgres> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (config, tls) = (config(server), tls::connector(server)?);
-        let (client, connection) =
-            match runtime.block_on(async { tokio::time::timeout(CONNECT_TIMEOUT, config.connect(tls)).await }) {
-                Ok(Ok(connected)) => connected,
-                Ok(Err(error)) => {
-                    let cause =
-                        error.as_db_error().map_or_else(|| root_cause(&error), |refusal| refusal.message().to_owned());
-                    return Err(driver::cannot_connect(server, &cause));
-                }
-                Err(_) => return Err(driver::cannot_connect(server, "it does not answer")),
-            };
-        // Whoever is waiting for an answer hears of a failure.
-        let connection = runtime.spawn(async { _ = connection.await });
+        let (client, connection) = login::connect(&runtime, server)?;
         let postgres = Postgres {
             client: Some(client),
             connection,
@@ -218,43 +184,8 @@ impl Driver for Postgres {
 
     fn describe(&self, sql: &str) -> Result<Vec<Column>> {
         let statement = self.runtime.block_on(self.client().prepare(sql))?;
-        Ok(statement.columns().iter().map(column).collect())
+        Ok(statement.columns().iter().map(types::column).collect())
     }
-}
-
-fn column(described: &tokio_postgres::Column) -> Column {
-    let modifier = u32::try_from(described.type_modifier()).ok();
-    let of = described.type_();
-    // Of a numeric, the low 11 bits are the scale, which may be negative.
-    let scale =
-        modifier.map(|modifier| modifier.saturating_sub(4) & 0x7ff).map(|scale| if scale < 0x400 { scale } else { 0 });
-    let (kind, limit) = match *of {
-        Type::INT2 | Type::INT4 | Type::INT8 => (Kind::Integer, None),
-        Type::FLOAT4 => (Kind::Float32, None),
-        Type::FLOAT8 => (Kind::Float, None),
-        Type::NUMERIC => (Kind::Decimal, scale),
-        Type::NUMERIC_ARRAY => (Kind::Other, scale),
-        Type::MONEY => (Kind::Other, Some(2)),
-        Type::TIMETZ | Type::INTERVAL | Type::TIME_ARRAY | Type::TIMESTAMP_ARRAY | Type::TIMESTAMPTZ_ARRAY => {
-            (Kind::Other, Some(modifier.map_or(6, |modifier| (modifier & 0xffff).min(6))))
-        }
-        Type::NAME => (Kind::Text, Some(63)),
-        Type::BOOL => (Kind::Bool, None),
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR => (Kind::Text, modifier.map(|modifier| modifier - 4)),
-        Type::BYTEA => (Kind::Blob, None),
-        Type::DATE => (Kind::Date, None),
-        Type::TIME => (Kind::Time, modifier.or(Some(6))),
-        Type::TIMESTAMP => (Kind::Timestamp, modifier.or(Some(6))),
-        Type::TIMESTAMPTZ => (Kind::Instant, modifier.or(Some(6))),
-        _ if of.name() == "citext" => (Kind::Text, None),
-        _ => (Kind::Other, None),
-    };
-    let sql_type = match of.kind() {
-        TypeKind::Enum(_) => "enum".to_owned(),
-        _ if of.schema() == "pg_catalog" => of.name().to_owned(),
-        _ => format!("{}.{}", of.schema(), of.name()),
-    };
-    Column { sql_type, limit, ..Column::new(described.name(), kind) }
 }
 
 impl Drop for Postgres {

@@ -1,14 +1,14 @@
 //! A table or query to CSV.
 
+mod part;
 mod resumably;
 
 use std::io::Write;
 use std::path::Path;
 
 use super::output::{self, Named, Output};
-use super::parts::{self, Shard};
+use super::parts::Shard;
 use super::pipeline::{Progress, Tally};
-use crate::checksum::fingerprint;
 use crate::csv::{CsvWriter, Encoder};
 use crate::db::paging::Filter;
 use crate::db::source::{KeySearch, Selection, Source};
@@ -260,20 +260,5 @@ impl<'a> Export<'a> {
         out.flush()?;
         self.tally.report(Some(1.0));
         Ok(Exported { rows, strategy: ExportStrategy::RangeShards, workers: count, resumed_rows: 0 })
-    }
-
-    fn record_part(&self, db: &Db, source: &Source, path: &Path, exported: Exported) -> Result<Exported> {
-        if let Some(shard) = self.shard {
-            let mut header = Vec::new();
-            self.encoder.header(&mut header, source.columns());
-            // Hosts reach one database by different addresses and paths, but by the same name.
-            let database = match db.url() {
-                DbUrl::Sqlite(file) => file.file_name().map(|name| name.to_string_lossy().into_owned()),
-                DbUrl::Server(server) => server.database.clone(),
-            };
-            let task = fingerprint(&(db.engine(), database, &self.selection, &header, source.split(), shard.count));
-            parts::write_record(path, &task, shard, exported.rows, header.len() as u64)?;
-        }
-        Ok(exported)
     }
 }
