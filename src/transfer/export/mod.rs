@@ -70,6 +70,7 @@ pub struct Export<'a> {
     chunk: Option<u64>,
     workers: Option<u64>,
     shard: Option<Shard>,
+    run: Option<String>,
     resume: bool,
     encoder: Encoder,
     tally: Tally<'a>,
@@ -86,6 +87,7 @@ impl<'a> Export<'a> {
             chunk: None,
             workers: None,
             shard: None,
+            run: None,
             resume: false,
             encoder,
             tally,
@@ -110,6 +112,11 @@ impl<'a> Export<'a> {
     /// Writes one part, with a record beside it for `merge`.
     pub fn shard(self, shard: impl Into<Option<Shard>>) -> Self {
         Export { shard: shard.into(), ..self }
+    }
+
+    /// Names the run that this part belongs to. `merge` joins only the parts of one run.
+    pub fn run(self, name: impl Into<String>) -> Self {
+        Export { run: Some(name.into()), ..self }
     }
 
     /// Keeps a checkpoint, so that a run that is cut short can be continued. The file then spans several states of the data.
@@ -141,15 +148,16 @@ impl<'a> Export<'a> {
             refuse!("--resume and --shard need a file to write to");
         }
         self.check(&url)?;
-        output::refuse_own_database(path, &url)?;
+        self.check_files(path, &url)?;
         let db = Db::connect(&url, Access::ReadOnly)?;
         if self.resume {
             return self.resumably(&db, path);
         }
+        let origin = self.origin(&db)?;
         let mut out = Named(Output::create(path)?, path);
         let (exported, source) = self.write(&db, &mut out)?;
         out.0.publish().on("write", path)?;
-        self.record_part(&db, &source, path, exported)
+        self.record_part(&db, &source, path, exported, origin)
     }
 
     /// Writes to `out`.

@@ -10,7 +10,22 @@ use crate::error::Result;
 use crate::transfer::parts;
 
 impl Export<'_> {
-    pub(super) fn record_part(&self, db: &Db, source: &Source, path: &Path, exported: Exported) -> Result<Exported> {
+    pub(super) fn check_files(&self, path: &Path, url: &DbUrl) -> Result<()> {
+        crate::transfer::output::refuse_own_database(path, url)
+    }
+
+    pub(super) fn origin(&self, _db: &Db) -> Result<Option<String>> {
+        Ok(self.run.clone())
+    }
+
+    pub(super) fn record_part(
+        &self,
+        db: &Db,
+        source: &Source,
+        path: &Path,
+        exported: Exported,
+        _origin: Option<String>,
+    ) -> Result<Exported> {
         if let Some(shard) = self.shard {
             let mut header = Vec::new();
             self.encoder.header(&mut header, source.columns());

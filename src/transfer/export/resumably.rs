@@ -73,6 +73,7 @@ impl Export<'_> {
             &source,
             path,
             Exported { rows: self.tally.rows, strategy: ExportStrategy::Keyset, workers: 1, resumed_rows },
+            None,
         )
     }
 }
