@@ -14,7 +14,7 @@ impl RedisCache {
         refuse!("this rowgauge was built without Redis; turn on its Cargo feature")
     }
 
-    pub(crate) fn memory(&mut self) -> Result<u64> {
+    pub(crate) fn memory(&mut self) -> Result<Option<u64>> {
         match *self {}
     }
 

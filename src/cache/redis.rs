@@ -17,8 +17,17 @@ pub struct RedisCache {
 
 impl From<redis::RedisError> for Error {
     fn from(error: redis::RedisError) -> Error {
-        Error::Unavailable(secret::redact(&format!("Redis failed: {error}")))
+        failure("Redis failed", &error)
     }
+}
+
+fn failure(what: &str, error: &redis::RedisError) -> Error {
+    let is_cluster = matches!(error.code(), Some("MOVED" | "ASK" | "CROSSSLOT" | "CLUSTERDOWN"))
+        || error.detail().is_some_and(|detail| detail.contains("cluster mode"));
+    if is_cluster {
+        return Error::Input("Redis Cluster is not supported; name a single Redis server".into());
+    }
+    Error::Unavailable(secret::redact(&format!("{what}: {error}")))
 }
 
 impl RedisCache {
@@ -32,9 +41,9 @@ impl RedisCache {
         let Ok(client) = redis::Client::open(url) else {
             refuse!("the Redis URL cannot be read; write it like redis://localhost:6379/0")
         };
-        let connection = client.get_connection_with_timeout(TIMEOUT).map_err(|error| {
-            Error::Unavailable(secret::redact(&format!("cannot connect to Redis at {url}: {error}")))
-        })?;
+        let connection = client
+            .get_connection_with_timeout(TIMEOUT)
+            .map_err(|error| failure(&format!("cannot connect to Redis at {url}"), &error))?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
         // A colon in the version could otherwise reach into another version's keys.
@@ -49,7 +58,7 @@ impl RedisCache {
         [self.prefix.as_bytes(), key].concat()
     }
 
-    fn own_keys(&mut self) -> Result<Vec<Vec<u8>>> {
+    fn own_keys(&mut self) -> redis::RedisResult<Vec<Vec<u8>>> {
         let pattern: String = self.prefix.chars().flat_map(|c| ['\\', c]).chain(['*']).collect();
         let mut scan = redis::cmd("SCAN");
         scan.cursor_arg(0).arg("MATCH").arg(pattern).arg("COUNT").arg(10_000);
@@ -59,12 +68,20 @@ impl RedisCache {
         Ok(keys)
     }
 
-    /// The bytes that this cache's keys take in Redis.
-    pub(crate) fn memory(&mut self) -> Result<u64> {
+    /// The bytes that this cache's keys take in Redis, unless the server will not tell.
+    pub(crate) fn memory(&mut self) -> Result<Option<u64>> {
+        let keys = redis::cmd("MEMORY").arg("USAGE").arg(&self.prefix).exec(&mut self.connection);
+        let keys = match keys.and_then(|()| self.own_keys()) {
+            // An ACL forbids the command, or the server's owner has removed it.
+            Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => return Ok(None),
+            keys => keys?,
+        };
+        if keys.is_empty() {
+            return Ok(Some(0));
+        }
         let mut pipeline = redis::pipe();
-        pipeline.cmd("PING").ignore();
-        self.own_keys()?.iter().for_each(|key| _ = pipeline.cmd("MEMORY").arg("USAGE").arg(key));
-        Ok(pipeline.query::<Vec<Option<u64>>>(&mut self.connection)?.into_iter().flatten().sum())
+        keys.iter().for_each(|key| _ = pipeline.cmd("MEMORY").arg("USAGE").arg(key));
+        Ok(Some(pipeline.query::<Vec<Option<u64>>>(&mut self.connection)?.into_iter().flatten().sum()))
     }
 
     pub(crate) fn clear(&mut self) -> Result<()> {

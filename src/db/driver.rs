@@ -64,7 +64,8 @@ pub fn cannot_connect(server: &Server, cause: &str) -> Error {
     let tls = ["certificate", "tls", "ssl"].iter().any(|word| cause.to_lowercase().contains(word));
     let hint =
         if tls { " (the URL takes sslrootcert=FILE and sslmode=verify-full|verify-ca|require|disable)" } else { "" };
-    Error::Unavailable(crate::secret::redact(&format!("cannot connect to {server}: {cause}{hint}")))
+    let skipped = server.skipped_file.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default();
+    Error::Unavailable(crate::secret::redact(&format!("cannot connect to {server}: {cause}{hint}{skipped}")))
 }
 
 pub fn busy() -> Error {

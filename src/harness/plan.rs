@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 
 use super::options::{DataOptions, StrategyOptions, What};
-use crate::cache::RedisCache;
+use crate::cache::{Cache, RedisCache};
 use crate::dataset::Dataset;
 use crate::db::scratch::ScratchFolder;
 use crate::db::source::{Selection, Source};
@@ -67,7 +67,8 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
     }
     if let Some(url) = &redis {
         url::Url::parse(url).ok().and_then(|url| url.password().map(secret::remember));
-        RedisCache::connect(url, "rowgauge", "", Duration::from_secs(1))?;
+        // A cluster refuses to read two keys of different slots at once.
+        RedisCache::connect(url, "rowgauge", "", Duration::from_secs(1))?.get_many(&[b"a", b"b"])?;
     }
     let folder = ScratchFolder::new()?;
     let version = match (&workload.data, &workload.server) {

@@ -135,9 +135,10 @@ impl Runner {
         if purpose.is_counting() {
             trial.figures.extend(observed.figures);
             match cache.as_mut().map(|keys| keys.0.memory()).transpose() {
-                Ok(bytes) => bytes
-                    .into_iter()
-                    .for_each(|bytes| *trial.figures.entry(Metric::ServerMemory).or_default() += bytes as f64),
+                Ok(Some(Some(bytes))) => *trial.figures.entry(Metric::ServerMemory).or_default() += bytes as f64,
+                // Without Redis's share the sum would be wrong.
+                Ok(Some(None)) => _ = trial.figures.remove(&Metric::ServerMemory),
+                Ok(None) => {}
                 Err(error) => return Ok(Trial::ended(Outcome::Failed, error.to_string())),
             }
             trial.work_unit =

@@ -1,7 +1,8 @@
-//! URLs, TLS, passwords and scratch databases on real servers.
+//! URLs, TLS, passwords and scratch databases on real servers, and the script that starts those.
 
 use std::net::TcpListener;
-use std::process::Stdio;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
 
 use rowgauge::Db;
 
@@ -133,4 +134,58 @@ fn only_stale_scratch_is_removed(site: &Site) {
     wait_until(|| !site.run(another_run, 0).is_empty() && !exists(name.trim()));
     assert!(exists(&look_alike) && site.scratch_files() == 1);
     site.sql(&format!("DROP DATABASE {look_alike}"));
+}
+
+const ENRICH: &str = "compare enrich --strategy redis-batched --rows 100 --repeats 1 --redis";
+
+#[test]
+#[ignore = "needs Redis: run scripts/test"]
+fn a_redis_cluster_is_refused() {
+    struct Node(std::process::Child);
+    impl Drop for Node {
+        fn drop(&mut self) {
+            let _ = self.0.kill().and_then(|()| self.0.wait());
+        }
+    }
+    let site = Site::sqlite();
+    let [port, bus] =
+        [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|free| free.local_addr().unwrap().port());
+    let options = format!("--bind 127.0.0.1 --port {port} --cluster-enabled yes --cluster-port {bus}");
+    let mut server = Command::new("redis-server");
+    let _node = Node(server.args(options.split(' ')).current_dir(&site.folder).stdout(Stdio::null()).spawn().unwrap());
+    let url = format!("redis://127.0.0.1:{port}");
+    let mut client = redis::Client::open(url.as_str()).unwrap();
+    wait_until(|| redis::cmd("CLUSTER").arg("ADDSLOTSRANGE").arg(0).arg(16383).exec(&mut client).is_ok());
+    for database in [0, 1] {
+        says(site.run(&format!("{ENRICH} {url}/{database}"), 2), &["Redis Cluster is not supported"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Redis: run scripts/test"]
+fn redis_memory_is_absent_when_an_acl_forbids_asking() {
+    let (site, admin) = (Site::sqlite(), setting("ROWGAUGE_TEST_REDIS"));
+    let rules = ["SETUSER", "modest", "on", ">its-own", "~*", "+@all", "-memory"];
+    redis::cmd("ACL").arg(&rules).exec(&mut redis::Client::open(admin.as_str()).unwrap()).unwrap();
+    site.run(&format!("{ENRICH} redis://modest:its-own@{}/8", admin.rsplit_once('@').unwrap().1), 0);
+    let point = &site.results().strategies[0].points[0];
+    assert!(point.get(rowgauge::Metric::HitRate).is_some() && point.get(rowgauge::Metric::ServerMemory).is_none());
+}
+
+#[test]
+#[ignore = "needs the servers' programs: run scripts/test"]
+fn the_servers_script_says_why_a_server_cannot_start() {
+    for program in ["initdb", "mariadb-install-db", "redis-server", "openssl"] {
+        let site = Site::sqlite();
+        let broken = site.write(program, "#!/bin/sh\necho 'the disk is full'; exit 1");
+        // Root's servers run as another user.
+        for path in [broken, site.path(""), site.path("tmp")] {
+            std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        let mut start = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/servers"));
+        start.arg("start").env("TMPDIR", site.path("tmp"));
+        start.env("PATH", format!("{}:{}", site.folder.path().display(), setting("PATH")));
+        says(printed(start.output().unwrap(), 3), &["Cannot", "the disk is full"]);
+        assert_eq!(site.scratch_files(), 0);
+    }
 }

@@ -12,6 +12,7 @@ mod gate;
 mod harness;
 mod jobs;
 mod layers;
+mod logging_in;
 mod paging;
 mod plans;
 mod reports;

@@ -1,13 +1,14 @@
 //! Reaches a MySQL or MariaDB server and logs in.
 
+use std::path::Path;
 use std::sync::mpsc;
 
 use mysql::consts::CapabilityFlags;
-use mysql::{Conn, OptsBuilder, SslOpts};
+use mysql::{ClientIdentity, Conn, OptsBuilder, SslOpts};
 
 use crate::db::driver::{self, CONNECT_TIMEOUT, KEEPALIVE, KEEPALIVE_PROBES};
 use crate::db::url::{Server, Tls};
-use crate::error::Result;
+use crate::error::{OnPath, Result};
 
 /// The driver wraps each cause in `Kind { … }`.
 pub fn cause(error: &mysql::Error) -> String {
@@ -22,7 +23,12 @@ pub fn cause(error: &mysql::Error) -> String {
 
 fn options(server: &Server, tls: Tls) -> OptsBuilder {
     let ssl = SslOpts::default()
-        .with_root_cert_path(server.ca_file.clone())
+        .with_root_cert_path(server.own_ca().map(Path::to_owned))
+        .with_client_identity(
+            server
+                .client_identity()
+                .map(|(certificate, key)| ClientIdentity::new(certificate.to_owned(), key.to_owned())),
+        )
         .with_danger_accept_invalid_certs(matches!(tls, Tls::Prefer | Tls::Require))
         .with_danger_skip_domain_validation(tls != Tls::VerifyFull);
     let options = OptsBuilder::new()
@@ -47,6 +53,11 @@ fn options(server: &Server, tls: Tls) -> OptsBuilder {
 }
 
 pub fn connect(server: &Server) -> Result<Conn> {
+    // The driver would not say which file it cannot open.
+    let identity = server.client_identity().into_iter().flat_map(<[&Path; 2]>::from);
+    for file in identity.chain(server.own_ca().filter(|_| server.tls != Tls::Disable)) {
+        std::fs::File::open(file).on("read", file)?;
+    }
     // The driver has no limit on a handshake that would not also limit every query.
     let (send, receive) = mpsc::channel();
     let target = server.clone();

@@ -2,8 +2,8 @@
 
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
-use tokio_postgres::config::SslMode;
-use tokio_postgres::{Client, Config};
+use tokio_postgres::config::{ChannelBinding, SslMode};
+use tokio_postgres::{Client, Config, SimpleQueryMessage};
 
 use super::tls;
 use crate::db::driver::{self, CONNECT_TIMEOUT, KEEPALIVE, KEEPALIVE_PROBES, root_cause};
@@ -19,6 +19,11 @@ fn config(server: &Server) -> Config {
         Tls::Prefer => SslMode::Prefer,
         _ => SslMode::Require,
     });
+    config.channel_binding(match server.postgres.channel_binding.as_deref() {
+        Some("disable") => ChannelBinding::Disable,
+        Some("require") => ChannelBinding::Require,
+        _ => ChannelBinding::Prefer,
+    });
     match &server.socket {
         Some(folder) => config.host_path(folder),
         None => config.host(&server.host),
@@ -26,20 +31,39 @@ fn config(server: &Server) -> Config {
     server.address.map(|address| config.hostaddr(address));
     server.password().map(|password| config.password(password));
     server.database.as_ref().map(|database| config.dbname(database));
-    server.options.as_ref().map(|options| config.options(options));
+    server.postgres.options.as_ref().map(|options| config.options(options));
     config
+}
+
+/// Whether the session is of the kind that `target_session_attrs` asks for. The driver knows only two of the kinds.
+async fn is_of_kind(client: &Client, kind: &str) -> Result<bool, tokio_postgres::Error> {
+    let question = match kind {
+        "read-write" => "SELECT 1 WHERE pg_catalog.current_setting('transaction_read_only') = 'off'",
+        "read-only" => "SELECT 1 WHERE pg_catalog.current_setting('transaction_read_only') = 'on'",
+        "primary" => "SELECT 1 WHERE NOT pg_catalog.pg_is_in_recovery()",
+        "standby" => "SELECT 1 WHERE pg_catalog.pg_is_in_recovery()",
+        _ => return Ok(true),
+    };
+    Ok(client.simple_query(question).await?.iter().any(|message| matches!(message, SimpleQueryMessage::Row(_))))
 }
 
 /// Also returns the task that carries the client's messages.
 pub fn connect(runtime: &Runtime, server: &Server) -> Result<(Client, JoinHandle<()>)> {
     let (config, tls) = (config(server), tls::connector(server)?);
-    match runtime.block_on(async { tokio::time::timeout(CONNECT_TIMEOUT, config.connect(tls)).await }) {
+    let kind = server.postgres.target_session_attrs.as_deref().unwrap_or("any");
+    let log_in = async {
+        let (client, connection) = config.connect(tls).await?;
         // Whoever is waiting for an answer hears of a failure.
-        Ok(Ok((client, connection))) => Ok((client, runtime.spawn(async { _ = connection.await }))),
+        let carrier = runtime.spawn(async { _ = connection.await });
+        Ok::<_, tokio_postgres::Error>(is_of_kind(&client, kind).await?.then_some((client, carrier)))
+    };
+    let cause = match runtime.block_on(async { tokio::time::timeout(CONNECT_TIMEOUT, log_in).await }) {
+        Ok(Ok(Some(connected))) => return Ok(connected),
+        Ok(Ok(None)) => format!("it is not {kind}, which target_session_attrs asks for"),
         Ok(Err(error)) => {
-            let cause = error.as_db_error().map_or_else(|| root_cause(&error), |refusal| refusal.message().to_owned());
-            Err(driver::cannot_connect(server, &cause))
+            error.as_db_error().map_or_else(|| root_cause(&error), |refusal| refusal.message().to_owned())
         }
-        Err(_) => Err(driver::cannot_connect(server, "it does not answer")),
-    }
+        Err(_) => "it does not answer".into(),
+    };
+    Err(driver::cannot_connect(server, &cause))
 }

@@ -3,10 +3,13 @@
 #[cfg(feature = "postgres")]
 mod binary;
 pub mod catalog;
+pub mod client_options;
 #[cfg(feature = "postgres")]
 mod connection;
 #[cfg(feature = "postgres")]
 mod login;
+mod password_file;
+mod service_file;
 #[cfg(feature = "postgres")]
 mod text;
 #[cfg(feature = "postgres")]

@@ -1,0 +1,122 @@
+//! Where a database is. The type cannot print or serialize its password.
+
+mod file_path;
+mod parameters;
+mod server;
+mod tls;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::parameters::Parameters;
+pub use self::server::Server;
+pub use self::tls::Tls;
+use super::{Engine, mysql, postgres};
+use crate::error::{Error, Result, refuse, unknown};
+use crate::secret;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum DbUrl {
+    Sqlite(PathBuf),
+    Server(Box<Server>),
+}
+
+pub fn in_home(name: &str) -> Option<PathBuf> {
+    std::env::home_dir().map(|home| home.join(name))
+}
+
+impl FromStr for DbUrl {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<DbUrl> {
+        let (scheme, rest) = text.split_once(':').unwrap_or(("", text));
+        let is_scheme = scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+        let server = match (scheme.to_ascii_lowercase().as_str(), rest.strip_prefix("//")) {
+            ("postgres" | "postgresql", Some(rest)) => postgres::client_options::resolve(Parameters::of_url(rest)?)?,
+            ("mysql" | "mariadb", Some(rest)) => mysql::client_options::resolve(Parameters::of_url(rest)?)?,
+            ("" | "sqlite" | "sqlite3", _) if rest.trim_start_matches('/').is_empty() => {
+                refuse!("the database has no path")
+            }
+            ("sqlite" | "sqlite3", path) => return Ok(DbUrl::Sqlite(path.unwrap_or(rest).into())),
+            (_, Some(_)) if is_scheme => {
+                return Err(unknown("kind of database", scheme, ["sqlite:", "postgres://", "mysql://"]));
+            }
+            _ => return file_path::parse(text).map(DbUrl::Sqlite),
+        };
+        server.password().inspect(|password| secret::remember(password));
+        Ok(DbUrl::Server(Box::new(server)))
+    }
+}
+
+impl DbUrl {
+    pub fn engine(&self) -> Engine {
+        self.server().map_or(Engine::Sqlite, |server| server.engine)
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        match self {
+            DbUrl::Sqlite(_) => None,
+            DbUrl::Server(server) => Some(server),
+        }
+    }
+
+    /// The URL with its password, for a child's environment alone.
+    pub fn reveal(&self) -> String {
+        self.server().map_or_else(|| self.to_string(), |server| server.to_url(server.password().as_deref()))
+    }
+}
+
+impl fmt::Display for DbUrl {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            DbUrl::Sqlite(path) => path.display().fmt(formatter),
+            DbUrl::Server(server) => server.fmt(formatter),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn server(url: &str) -> Server {
+        url.parse::<DbUrl>().unwrap().server().unwrap().clone()
+    }
+
+    #[test]
+    fn a_password_is_decoded_and_never_shown() {
+        let url: DbUrl = "postgresql://app:p%40ss%2F+w@localhost:6543/shop".parse().unwrap();
+        assert_eq!(url.server().unwrap().password().unwrap(), "p@ss/+w");
+        assert_eq!(url.to_string(), "postgres://app@localhost:6543/shop");
+        assert!(!serde_json::to_string(&url).unwrap().contains("ss/"));
+        for broken in ["mysql://app:top/secret@db/shop", "mysql://app:top?secret@db/shop", "mysql://app:secret/shop"] {
+            let message = broken.parse::<DbUrl>().err().unwrap().to_string();
+            assert!(!message.contains("secret"), "{message}");
+        }
+    }
+
+    #[test]
+    fn another_host_gets_verified_tls_unless_the_url_says_otherwise() {
+        assert_eq!(server("postgres://db.example/shop").tls, Tls::VerifyFull);
+        assert_eq!(server("mysql://db.example/shop").tls, Tls::VerifyFull);
+        assert_eq!(server("mysql://db.example/shop?ssl-mode=REQUIRED").tls, Tls::Require);
+        assert_eq!(server("postgres://[::1]/shop").tls, Tls::Disable);
+        let relayed = server("postgres://db.example/shop").through(([127, 0, 0, 1], 9).into());
+        assert_eq!(server(&relayed.to_string()).tls, Tls::VerifyFull);
+        assert_eq!(relayed.server().unwrap().host, "db.example");
+    }
+
+    #[test]
+    fn sockets_are_written_as_psql_and_mysql_users_write_them() {
+        for url in [
+            "postgres://app@/shop?host=/run/db",
+            "postgres://%2Frun%2Fdb/shop",
+            "mysql://localhost/shop?socket=/run/db",
+        ] {
+            assert_eq!(server(url).socket, Some("/run/db".into()), "{url}");
+        }
+    }
+}
