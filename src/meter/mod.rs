@@ -3,10 +3,11 @@
 pub mod activity;
 pub mod file_watch;
 pub mod heap;
+mod keeper;
 pub mod log;
 pub mod machine;
 pub mod process;
 pub mod profile;
 pub mod relay;
-pub mod tree;
+mod tree;
 pub mod watch;

@@ -23,6 +23,12 @@ pub(super) fn kilobytes(text: &str, name: &str) -> Option<u64> {
     Some(field(text, name)?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
 }
 
+/// The parent's id, from the start of a process's `stat` file.
+pub(super) fn parent_in(stat: &[u8]) -> Option<u32> {
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split(' ').nth(2)?.parse().ok()
+}
+
 /// This process's own peak. `getrusage` would report the parent's, if that was larger.
 pub fn peak_rss() -> Option<u64> {
     kilobytes(&std::fs::read_to_string("/proc/self/status").ok()?, "VmHWM")

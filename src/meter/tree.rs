@@ -1,10 +1,10 @@
-//! A live process and its descendants: their memory, and their end.
+//! The memory of a live process and its descendants.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
 
 use super::machine::page_size;
-use super::process::kilobytes;
+use super::process::{kilobytes, parent_in};
 
 pub struct Tree {
     root: u32,
@@ -15,8 +15,7 @@ pub struct Tree {
 }
 
 fn parent_of(pid: u32) -> Option<u32> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+    parent_in(&fs::read(format!("/proc/{pid}/stat")).ok()?)
 }
 
 fn resident(pid: u32) -> Option<u64> {
@@ -73,30 +72,4 @@ impl Tree {
         };
         (bytes > 0).then_some(bytes)
     }
-
-    /// Kills every descendant, also one that has left the process group.
-    pub fn kill_descendants(&mut self) {
-        let mut killed = BTreeSet::new();
-        // One may start another before it dies.
-        loop {
-            self.refresh();
-            let fresh: Vec<u32> = self.descendants.difference(&killed).copied().collect();
-            if fresh.is_empty() {
-                return;
-            }
-            fresh.iter().for_each(|&pid| kill(pid as i32));
-            killed.extend(fresh);
-        }
-    }
-
-    /// Kills the descendants, and the process group that the root leads.
-    pub fn kill(&mut self) {
-        self.kill_descendants();
-        kill(-(self.root as i32));
-    }
-}
-
-fn kill(target: i32) {
-    // SAFETY: kill has no memory effects, and the target is a process or group that we started.
-    unsafe { libc::kill(target, libc::SIGKILL) };
 }

@@ -1,10 +1,10 @@
 //! Runs a child under limits, samples its memory, and leaves no process behind.
 
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use super::process::{exit_of, tie_to_parent};
+use super::keeper::Keeper;
+use super::process::exit_of;
 use super::tree::Tree;
 use crate::error::Result;
 use crate::interrupt;
@@ -31,33 +31,19 @@ pub struct Watched {
     pub timeline: Vec<(f32, u64)>,
 }
 
-/// Ends the whole tree however the watching ends.
-struct Running {
-    child: Child,
-    tree: Tree,
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.tree.kill();
-        let _ = self.child.wait();
-    }
-}
-
 /// `count_root` is false where the child only launches what is being measured.
 pub fn run(command: &mut Command, limits: Limits, count_root: bool) -> Result<Watched> {
     let started = Instant::now();
-    let child = tie_to_parent(command).process_group(0).spawn()?;
-    let exit = exit_of(&child);
-    let mut running = Running { tree: Tree::new(child.id()), child };
+    let mut keeper = Keeper::spawn(command)?;
+    let (exit, mut tree) = (exit_of(&keeper.process), Tree::new(keeper.job));
     let (mut peak, mut timeline) = (0, Vec::new());
     let ending = loop {
         interrupt::check()?;
-        if let Some(status) = running.child.try_wait()? {
+        if let Some(status) = keeper.try_wait()? {
             break Ending::Exited(status);
         }
         let before = started.elapsed();
-        if let Some(bytes) = running.tree.memory(count_root) {
+        if let Some(bytes) = tree.memory(count_root) {
             peak = peak.max(bytes);
             timeline.push((before.as_secs_f32(), bytes));
         }

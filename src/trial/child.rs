@@ -16,7 +16,6 @@ use crate::db::scratch::ScratchFolder;
 use crate::error::{Error, OnPath, Result};
 use crate::job::command::Launch;
 use crate::job::{AnyResult, Code, Job, Strategy, Task};
-use crate::meter::tree::Tree;
 use crate::meter::{activity, heap, process, profile};
 use crate::results::{Figures, Metric, Profile, Results};
 use crate::secret;
@@ -200,7 +199,6 @@ fn run_commands(launches: &[Launch], task: &Task) -> AnyResult<Reply> {
         Ok(())
     });
     let read = process::bytes_read().zip(read_before).map(|(after, before)| after - before);
-    Tree::new(std::process::id()).kill_descendants();
     let mut figures = Figures::from(figures?);
     figures.insert(Metric::Rss, peaks as f64);
     figures.extend(read.filter(|_| !task.url.engine().is_server()).map(|bytes| (Metric::DbWork, bytes as f64)));

@@ -178,3 +178,18 @@ fn what_a_failed_command_printed_is_shown() {
     site.write("moans", "echo no such script; exit 1");
     says(site.run("compare --command 'sh moans {db} {out}' --rows 5", 3), &["no such script"]);
 }
+
+#[test]
+fn no_process_of_a_job_outlives_a_killed_run() {
+    for option in ["--command", "--setup"] {
+        let site = Site::sqlite();
+        let job = "(setsid sleep 90 & echo $! > ids); sleep 90 & echo $! $$ >> ids; mv ids started; wait";
+        let line = format!("compare --rows 10 {option} \"sh -c '{job}' {{db}}\"");
+        let mut compare = site.command(&line).stderr(Stdio::null()).spawn().unwrap();
+        wait_until(|| site.path("started").exists());
+        assert_eq!(site.read("started").split_whitespace().filter(|id| is_alive(id)).count(), 3);
+        compare.kill().unwrap();
+        compare.wait().unwrap();
+        wait_until(|| !site.read("started").split_whitespace().any(is_alive));
+    }
+}
