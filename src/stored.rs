@@ -33,7 +33,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, what: &str, format: u32) -> R
     parse_json(&read_text(path)?, what, format).map_err(|error| error.at(path.display()))
 }
 
-/// Parses a `what` whose `format` field must be `format`.
+/// Parses a `what` whose `format` field must be from 1 to `format`.
 pub fn parse_json<T: DeserializeOwned>(json: &str, what: &str, format: u32) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -41,7 +41,7 @@ pub fn parse_json<T: DeserializeOwned>(json: &str, what: &str, format: u32) -> R
     }
     let damaged = |error| Error::Input(format!("this is not a rowgauge {what}, or it is damaged: {error}"));
     match serde_json::from_str::<Versioned>(json).map_err(damaged)?.format {
-        found if found == format => serde_json::from_str(json).map_err(damaged),
+        found if (1..=format).contains(&found) => serde_json::from_str(json).map_err(damaged),
         found if found > format => {
             refuse!(
                 "this {what} has format {found}, newer than the {format} that this rowgauge reads; upgrade rowgauge"

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::PathBuf;
 
 use clap::Args;
 
@@ -13,6 +13,7 @@ use crate::harness::check::prepare;
 use crate::harness::options::{ForecastOptions, GateOptions, Options, What};
 use crate::harness::session::{DEFAULT_REPORT, Session};
 use crate::job::Job;
+use crate::overwrite::{self, Replaces};
 use crate::report::{self, Format};
 
 /// Gate CI: fail when memory or database work grows in a way that it should not.
@@ -43,6 +44,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(self, words: &[String]) -> Result<u8> {
+        summary_path().map_or(Ok(()), |path| overwrite::check(&path, Replaces::AnyFile, &[]))?;
         let config = self.config.load()?;
         let mut names = config.check_names();
         if let Some(name) = self.only.iter().find(|name| !names.contains(&name.as_str())) {
@@ -92,7 +94,7 @@ fn measure(config: &Config, words: &[String], name: Option<&str>) -> Result<u8> 
         (check.job.unwrap_or_default(), Options { what: check.what, forecast: check.forecast, gate: check.gate });
     let folder = options.what.trials.report.get_or_insert(DEFAULT_REPORT.into());
     folder.extend(name);
-    report::remove_gate_files(folder);
+    report::files::remove_gate_files(folder);
     let page = folder.join("index.html");
     let baseline = prepare(job, &mut options, false)?;
     let saving = options.gate.save_baseline.clone();
@@ -110,11 +112,14 @@ fn measure(config: &Config, words: &[String], name: Option<&str>) -> Result<u8> 
     Ok(results.status())
 }
 
+fn summary_path() -> Option<PathBuf> {
+    std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 /// GitHub drops a summary of more than 1 MiB whole, so one that would pass that is cut.
 fn append_summary(markdown: &str) -> Result<()> {
     const LIMIT: u64 = 1_000_000;
-    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else { return Ok(()) };
-    let path = Path::new(&path);
+    let Some(path) = &summary_path() else { return Ok(()) };
     let mut file = File::options().append(true).create(true).open(path).on("write", path)?;
     let room = LIMIT.saturating_sub(file.metadata()?.len()) as usize;
     writeln!(file, "{}", &markdown[..markdown.floor_char_boundary(room)]).on("write", path)

@@ -74,6 +74,9 @@ pub struct ExportCommand {
     /// Writes part I of N, counting from 0, for `rowgauge merge`.
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    /// Names the run that this part belongs to: the same for all its parts, and new for each run.
+    #[arg(long, value_name = "NAME", requires = "shard")]
+    run: Option<String>,
     /// Keeps a checkpoint, and goes on from it if there is one. The file then spans several states of the data.
     #[arg(long)]
     resume: bool,
@@ -92,7 +95,10 @@ impl ExportCommand {
             .chunk(self.chunk)
             .workers(self.workers)
             .shard(self.shard);
-        let export = export
+        let export = self
+            .run
+            .iter()
+            .fold(export, Export::run)
             .resume(self.resume)
             .max_rows(self.max_rows)
             .on_progress(|progress| meter.show(progress.rows, progress.fraction));

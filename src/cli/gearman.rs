@@ -12,7 +12,9 @@ use crate::checksum::fingerprint;
 use crate::db::Db;
 use crate::db::source::{KeySearch, Source};
 use crate::error::{OnPath, Result};
+use crate::transfer::Export;
 use crate::transfer::gearman::Queue;
+use crate::transfer::parts::Shard;
 use crate::units::{self, parse_count, parse_duration};
 
 const EXAMPLES: &str = "\
@@ -95,10 +97,16 @@ impl Gearman {
                 // A worker that could not do any shard must not use up a shard's retries.
                 Source::resolve(&Db::open_read_only(&db)?, &job.subject.selection(), KeySearch::Catalog)?;
                 std::fs::create_dir_all(&out).on("create", &out)?;
-                job.connect()?.work(idle, |shard| {
-                    let part = out.join(format!("part-{:05}.csv", shard.index));
+                let part_of = |shard: Shard| out.join(format!("part-{:05}.csv", shard.index));
+                let (mut queue, url) = (job.connect()?, db.parse()?);
+                for index in 0..job.shards {
+                    let shard = Shard::new(index, job.shards)?;
+                    job.subject.export(&db).shard(shard).check_files(&part_of(shard), &url)?;
+                }
+                queue.work(idle, |shard, run| {
+                    let part = part_of(shard);
                     say(&format!("Exporting shard {}/{} to {}.", shard.index, shard.count, part.display()));
-                    Ok(job.subject.export(&db).shard(shard).to_file(part)?.rows)
+                    Ok(run.into_iter().fold(job.subject.export(&db).shard(shard), Export::run).to_file(part)?.rows)
                 })
             }
         }

@@ -8,6 +8,7 @@ use super::config;
 use crate::dataset::look_alike;
 use crate::db::Db;
 use crate::error::{OnPath, Result, refuse};
+use crate::overwrite::{self, Replaces};
 use crate::stored;
 
 /// Write a rowgauge.toml and a dataset shaped like one of your tables, holding none of its values.
@@ -37,6 +38,9 @@ impl Init {
             [config::FILE, &spec_path].into_iter().find(|path| Path::new(path).exists() && !self.force)
         {
             refuse!("{existing} exists already; move it, or replace it with --force");
+        }
+        for path in [config::FILE, &spec_path] {
+            overwrite::check(Path::new(path), Replaces::AnyFile, &[])?;
         }
         // The real server is left out on purpose: a bare `rowgauge compare` must never seed on it.
         let server = match db.url().server() {

@@ -1,15 +1,16 @@
 //! `rowgauge merge`
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 
 use super::progress::Meter;
 use crate::error::Result;
-use crate::transfer::parts;
+use crate::transfer::parts::MergeOptions;
 use crate::units;
 
-/// Join the parts of a sharded export. It refuses a missing, repeated, damaged or foreign part.
+/// Join the parts of a sharded export. It refuses a missing, repeated, damaged, stale or foreign part.
 #[derive(Args)]
 #[command(after_help = "Example:\n  rowgauge merge parts --out orders.csv")]
 pub struct Merge {
@@ -19,12 +20,19 @@ pub struct Merge {
     /// The file to write, or - for standard output.
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// Accepts this long between one part's end and the next one's start. [default: 6h, or any within a named run]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
+    max_gap: Option<Duration>,
+    /// Accepts parts from different servers or files, such as the replicas of one database.
+    #[arg(long)]
+    any_source: bool,
 }
 
 impl Merge {
     pub fn run(self) -> Result<()> {
         let meter = Meter::new();
-        let (rows, parts) = parts::merge(&self.parts, &self.out)?;
+        let (rows, parts) =
+            MergeOptions::default().max_gap(self.max_gap).any_source(self.any_source).merge(&self.parts, &self.out)?;
         meter.finish(
             &format!("Merged {} from {parts} parts into {}", units::exact_rows(rows), self.out.display()),
             rows,

@@ -7,6 +7,7 @@ mod dialect;
 mod driver;
 mod engine;
 mod exact;
+pub mod identity;
 mod key;
 mod mysql;
 pub mod paging;

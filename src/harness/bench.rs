@@ -8,6 +8,7 @@ use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use super::session::Session;
 use crate::analysis::baseline::Baseline;
 use crate::error::{Error, Result};
+use crate::report::files;
 use crate::results::Results;
 use crate::trial::{Arena, Purpose};
 
@@ -19,6 +20,7 @@ struct Abandoned(Option<Error>);
 impl Session {
     /// None if criterion's filter or `--list` left nothing to run. `gate` is there if the results are to be checked.
     pub fn bench(mut self, gate: Option<Option<Baseline>>) -> Result<Option<Results>> {
+        self.check_outputs(files::of_report(gate.is_some()))?;
         // A trial is a whole process, so fewer and shorter samples than criterion's own defaults do. Its options override these.
         let defaults = Criterion::default()
             .sample_size(10)

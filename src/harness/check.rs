@@ -8,6 +8,7 @@ use crate::analysis::baseline::Baseline;
 use crate::analysis::gate;
 use crate::error::{Result, refuse, unknown};
 use crate::job::{Code, Entry, Job};
+use crate::report::files;
 use crate::results::{Check, Results, Status};
 
 /// Enough for a median of RSS. Time is rarely gated, and then gets the usual number.
@@ -48,6 +49,7 @@ fn applies(name: &str, entry: &Entry) -> bool {
 
 impl Session {
     pub fn check(mut self, baseline: Option<Baseline>) -> Result<Results> {
+        self.check_outputs(files::of_report(true))?;
         let sizes = self.gated_sizes(baseline.as_ref())?;
         self.measure(&sizes)?;
         self.judge(baseline.as_ref())

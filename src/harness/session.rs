@@ -6,9 +6,12 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::options::Options;
 use super::plan;
+use crate::db::DbUrl;
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::job::{Job, Strategy};
 use crate::meter::machine;
+use crate::overwrite::{self, Input, Replaces, has_keys};
+use crate::report::files::{self, ReportFile};
 use crate::results::{self, Environment, Outcome, Results, RunOptions, StrategyResult};
 use crate::sweep::Sweep;
 use crate::{analysis, interrupt, secret, stored};
@@ -36,6 +39,10 @@ pub fn shown_command(words: impl IntoIterator<Item = String>) -> String {
     )
 }
 
+fn is_baseline(text: &str) -> bool {
+    has_keys(text, &["format", "job", "engine", "data", "strategies"]) && !has_keys(text, &["environment"])
+}
+
 impl Session {
     /// `command` is what a reader would type to repeat the run.
     pub fn open(
@@ -51,14 +58,6 @@ impl Session {
             .with_style(style)
             .with_finish(ProgressFinish::AndClear);
         let (sweep, database) = plan::sweep(job, &options.what, functions, progress.clone())?;
-        // Better to hear now than after the sweep.
-        let of_baseline = options.gate.save_baseline.as_deref().and_then(Path::parent);
-        for folder in options.what.trials.report.as_deref().into_iter().chain(of_baseline) {
-            std::fs::create_dir_all(folder)
-                .and_then(|()| tempfile::tempfile_in(Path::new(".").join(folder)))
-                .map_err(|error| Error::Input(error.to_string()))
-                .on("write to", folder)?;
-        }
         let runner = &sweep.runner;
         let outline = Results {
             format: results::FORMAT,
@@ -84,6 +83,29 @@ impl Session {
             ..Results::default()
         };
         Ok(Session { sweep, options, outline, progress, _interrupts: interrupts })
+    }
+
+    /// Refuses a report or baseline that could not be written. Better to hear now than after the sweep.
+    pub(super) fn check_outputs(&self, report: impl IntoIterator<Item = &'static ReportFile>) -> Result<()> {
+        let Options { what, gate, .. } = &self.options;
+        let (url, mut inputs) = (what.data.db.as_deref().map(str::parse).transpose()?, Vec::<Input>::new());
+        if let Some(DbUrl::Sqlite(file)) = &url {
+            inputs.push((file, "the database itself"));
+        }
+        inputs.extend(gate.baseline.as_deref().map(|path| (path, "the baseline")));
+        let of_baseline = gate.save_baseline.as_deref().and_then(Path::parent);
+        for folder in what.trials.report.as_deref().into_iter().chain(of_baseline) {
+            std::fs::create_dir_all(folder)
+                .and_then(|()| tempfile::tempfile_in(Path::new(".").join(folder)))
+                .map_err(|error| Error::Input(error.to_string()))
+                .on("write to", folder)?;
+        }
+        if let Some(path) = gate.save_baseline.as_deref() {
+            overwrite::check(path, Replaces::Earlier("baseline", is_baseline), &inputs)?;
+            inputs.push((path, "also the baseline to save"));
+        }
+        let Some(folder) = &what.trials.report else { return Ok(()) };
+        report.into_iter().try_for_each(|file| file.check(folder, &inputs))
     }
 
     /// Sweeps at `sizes`, or at sizes of its own choosing, and confirms the forecast if asked to.
@@ -114,6 +136,7 @@ impl Session {
     }
 
     pub fn compare(mut self) -> Result<Results> {
+        self.check_outputs(files::of_report(false))?;
         let sizes = self.options.what.trials.rows.clone();
         // Call sites are seen only in the page.
         if self.options.what.trials.report.is_some() {
@@ -127,12 +150,11 @@ impl Session {
     /// Profiles the session's one strategy. Returns it, and where dhat's file is.
     pub fn profile(mut self) -> Result<(StrategyResult, PathBuf)> {
         const DEFAULT_ROWS: u64 = 50_000;
-        let trials = &self.options.what.trials;
-        let (rows, target) = match trials.rows[..] {
-            [] | [_] => (
-                trials.rows.first().copied(),
-                trials.report.clone().unwrap_or(DEFAULT_REPORT.into()).join("dhat-heap.json"),
-            ),
+        let target = self.options.what.trials.report.get_or_insert(DEFAULT_REPORT.into()).join(files::PROFILE.name);
+        self.check_outputs([&files::PROFILE])?;
+        let rows = match self.options.what.trials.rows[..] {
+            [] => None,
+            [rows] => Some(rows),
             _ => refuse!("a profile is of one size; give one --rows"),
         };
         if self.sweep.entries.iter().any(|entry| entry.strategy.is_command()) {
@@ -152,7 +174,6 @@ impl Session {
             let why = [&point.detail, &point.evidence].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n");
             return Err(Error::Unavailable(format!("{}: {}: {why}", strategy.name, point.outcome)));
         }
-        target.parent().map(|folder| std::fs::create_dir_all(folder).on("create", folder)).transpose()?;
         stored::write(&target, &std::fs::read(&file).on("read", &file)?)?;
         Ok((strategy, target))
     }

@@ -20,8 +20,8 @@ const LONGEST_NAME: usize = 30;
 const PAPER: RGBColor = RGBColor(0xff, 0xff, 0xff);
 const INK: RGBColor = RGBColor(0x24, 0x29, 0x2f);
 const GRID: RGBColor = RGBColor(0xe1, 0xe4, 0xe8);
-/// Those three again, for a dark page.
-const DARK: &str = "<style>@media (prefers-color-scheme: dark) { svg [fill='#FFFFFF'] { fill: #14181d } \
+/// Those three again, for a dark page. It also marks a saved chart as ours, so it must not change.
+pub const DARK: &str = "<style>@media (prefers-color-scheme: dark) { svg [fill='#FFFFFF'] { fill: #14181d } \
     svg [fill='#24292F'] { fill: #dfe5ec } svg [stroke='#24292F'] { stroke: #dfe5ec } svg [stroke='#E1E4E8'] { stroke: #2c333b } }</style>";
 
 /// Each stands out from both a white and a dark page.

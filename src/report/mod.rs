@@ -6,6 +6,7 @@ mod changes;
 mod chart;
 mod charts;
 mod ci;
+pub mod files;
 mod html;
 mod labels;
 mod markdown;
@@ -38,20 +39,6 @@ pub enum Format {
     Bencher,
 }
 
-const GATE_FILES: [(&str, Format); 4] = [
-    ("summary.md", Format::Markdown),
-    ("results.csv", Format::Csv),
-    ("junit.xml", Format::Junit),
-    ("bencher.json", Format::Bencher),
-];
-
-/// Removes what an earlier check left in a report folder, so that CI never takes its pass for a later one's.
-pub fn remove_gate_files(folder: &Path) {
-    if Results::load(folder.join("results.json")).is_ok_and(|earlier| !earlier.checks.is_empty()) {
-        GATE_FILES.iter().for_each(|(name, _)| _ = std::fs::remove_file(folder.join(name)));
-    }
-}
-
 impl Results {
     /// Renders these results, and what has changed since `against` if that is given.
     pub fn render(&self, format: Format, against: Option<&Results>) -> Result<String> {
@@ -70,14 +57,17 @@ impl Results {
     }
 
     /// Writes `results.json`, `index.html` and the main charts into `folder`. A check also gets the formats for CI.
+    ///
+    /// It replaces an earlier report. If any other file has one of those names, it writes nothing.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
+        let gated = !self.checks.is_empty();
+        files::of_report(gated).try_for_each(|file| file.check(folder, &[]))?;
         std::fs::create_dir_all(folder).on("create", folder)?;
+        files::remove_gate_files(folder);
         stored::write_json(&folder.join("results.json"), self)?;
-        remove_gate_files(folder);
-        for (name, format) in
-            [("index.html", Format::Html)].into_iter().chain(GATE_FILES.into_iter().filter(|_| !self.checks.is_empty()))
-        {
+        let for_ci = files::GATE_FILES.iter().filter(|_| gated).map(|(file, format)| (file.name, *format));
+        for (name, format) in [("index.html", Format::Html)].into_iter().chain(for_ci) {
             stored::write(&folder.join(name), self.render(format, None)?.as_bytes())?;
         }
         for (name, chart) in charts::standalone(self)? {

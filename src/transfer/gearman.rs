@@ -1,18 +1,20 @@
 //! Shards through a Gearman job server, which does the queueing and the retry.
 //!
-//! A job is a shard's number and the task's fingerprint. Everything that a worker runs or writes comes from its own options.
+//! A job is a shard's number, the task's fingerprint and the run's name. What a worker runs, and where it writes, comes
+//! from its own options.
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
+use super::origin::check_run_name;
 use super::parts::Shard;
 use crate::error::{Error, Result};
 
 const DEFAULT_PORT: u16 = 4730;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Ours are under a hundred bytes.
+/// Ours are under two hundred bytes.
 const MAX_PACKET_BYTES: u32 = 64 * 1024;
 
 const CAN_DO: u32 = 1;
@@ -87,8 +89,11 @@ impl Queue {
     pub fn submit(&mut self, mut done: impl FnMut(u64)) -> Result<u64> {
         let (function, fingerprint) = (self.function(), self.fingerprint.clone());
         let (mut running, mut submitted, mut total) = (HashMap::new(), 0, 0);
+        let run =
+            format!("gearman-{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), rand::random::<u32>());
+        // Gearman takes jobs with the same id for one job, so the id names the run too.
         let submit = |queue: &mut Queue, shard: u64| {
-            queue.send(SUBMIT_JOB, &[&function, &shard.to_string(), &format!("{shard} {fingerprint}")])
+            queue.send(SUBMIT_JOB, &[&function, &format!("{run}-{shard}"), &format!("{shard} {fingerprint} {run}")])
         };
         submit(self, 0)?;
         while submitted < self.shards || !running.is_empty() {
@@ -116,17 +121,17 @@ impl Queue {
         Ok(total)
     }
 
-    /// Takes shards until none has come for `idle`. `export` writes one and returns its rows.
+    /// Takes shards until none has come for `idle`. `export` writes one, for the named run, and returns its rows.
     ///
     /// A failure ends the worker without a word to Gearman, which then queues the shard again for another.
-    pub fn work(&mut self, idle: Duration, mut export: impl FnMut(Shard) -> Result<u64>) -> Result<()> {
+    pub fn work(&mut self, idle: Duration, mut export: impl FnMut(Shard, Option<&str>) -> Result<u64>) -> Result<()> {
         self.send(CAN_DO, &[&self.function()])?;
         self.send(GRAB_JOB, &[])?;
         loop {
             match self.receive()? {
                 (JOB_ASSIGN, handle, job) => match self.shard_in(&job) {
-                    Some(shard) => {
-                        let rows = export(shard)?;
+                    Some((shard, run)) => {
+                        let rows = export(shard, run)?;
                         self.send(WORK_COMPLETE, &[&handle, &rows.to_string()])?;
                     }
                     None => self.send(WORK_FAIL, &[&handle])?,
@@ -144,9 +149,11 @@ impl Queue {
         }
     }
 
-    fn shard_in(&self, job: &str) -> Option<Shard> {
-        let (index, fingerprint) = job.split_once('\0')?.1.split_once(' ')?;
-        Shard::new(index.parse().ok()?, self.shards).ok().filter(|_| fingerprint == self.fingerprint)
+    fn shard_in<'a>(&self, job: &'a str) -> Option<(Shard, Option<&'a str>)> {
+        let mut words = job.split_once('\0')?.1.splitn(3, ' ');
+        let (index, fingerprint, run) = (words.next()?, words.next()?, words.next());
+        run.map_or(Ok(()), check_run_name).ok()?;
+        Some((Shard::new(index.parse().ok()?, self.shards).ok().filter(|_| fingerprint == self.fingerprint)?, run))
     }
 
     fn wakes_within(&self, idle: Duration) -> Result<bool> {

@@ -3,6 +3,7 @@
 mod export;
 pub mod gearman;
 mod import;
+mod origin;
 mod output;
 pub mod parts;
 mod pipeline;

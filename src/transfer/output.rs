@@ -3,13 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
 
-use crate::db::DbUrl;
 use crate::error::{OnPath, Result, refuse};
+use crate::overwrite::{self, Input, Replaces};
 
 pub enum Output {
     Whole(AtomicWriteFile),
@@ -38,20 +37,14 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
-}
-
-pub fn refuse_own_database(path: &Path, url: &DbUrl) -> Result<()> {
-    let DbUrl::Sqlite(database) = url else { return Ok(()) };
-    let (path, database) = (resolved(path)?, resolved(database)?);
-    if is_same_file(&path, &database)
-        || ["-wal", "-shm", "-journal"].iter().any(|suffix| path == with_suffix(&database, suffix))
-    {
-        refuse!("{} is the database itself; name another file to write", path.display());
+/// Refuses an output that would destroy a database or one of `inputs`.
+pub fn check(path: &Path, inputs: &[Input]) -> Result<()> {
+    // A stream replaces nothing, and may lead to a file that we can write but not read.
+    let is_open_to_us = || path.is_file() && File::open(path).is_ok();
+    if path == Path::new("-") || is_stream(path) && !is_open_to_us() {
+        return Ok(());
     }
-    Ok(())
+    overwrite::check(path, Replaces::AnyFile, inputs)
 }
 
 impl Output {

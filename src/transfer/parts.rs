@@ -3,15 +3,18 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::origin::{self, Origin};
 use super::output::{self, Named, Output, with_suffix};
 use crate::checksum::{hash_of, read_buffered};
 use crate::error::{Error, OnPath, Result, refuse};
+use crate::overwrite::{self, Input, Replaces, has_keys};
 use crate::stored;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const RECORD_SUFFIX: &str = ".part.json";
 pub const MAX_SHARDS: u64 = 100_000;
 
@@ -54,11 +57,25 @@ struct Record {
     header_bytes: u64,
     bytes: u64,
     digest: String,
+    /// Format 1 has none.
+    origin: Option<Origin>,
 }
 
-pub fn write_record(part: &Path, task: &str, shard: Shard, rows: u64, header_bytes: u64) -> Result<()> {
+pub fn check_record_path(part: &Path, inputs: &[Input]) -> Result<()> {
+    let earlier = Replaces::Earlier("part record", |text| has_keys(text, &["format", "task", "shard"]));
+    overwrite::check(&with_suffix(part, RECORD_SUFFIX), earlier, inputs)
+}
+
+pub fn write_record(
+    part: &Path,
+    task: &str,
+    shard: Shard,
+    rows: u64,
+    header_bytes: u64,
+    origin: Option<Origin>,
+) -> Result<()> {
     let (bytes, digest) = hash_of(read_buffered(part)?, io::sink()).on("read", part)?;
-    let record = Record { format: FORMAT, task: task.to_owned(), shard, rows, header_bytes, bytes, digest };
+    let record = Record { format: FORMAT, task: task.to_owned(), shard, rows, header_bytes, bytes, digest, origin };
     stored::write_json(&with_suffix(part, RECORD_SUFFIX), &record)
 }
 
@@ -79,17 +96,69 @@ fn gather(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 
 /// Joins the parts of one export into `out`, in the order of their numbers, and returns the rows and the parts.
 ///
-/// It refuses a part that is missing, repeated, damaged or from another export, and then writes nothing.
+/// It refuses a part that is missing, repeated, damaged, stale, or from another export or database, and then writes nothing.
 pub fn merge(paths: &[PathBuf], out: &Path) -> Result<(u64, u64)> {
+    MergeOptions::default().merge(paths, out)
+}
+
+/// Lets a merge accept parts that [`merge`] refuses.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MergeOptions {
+    max_gap: Option<Duration>,
+    any_source: bool,
+}
+
+impl MergeOptions {
+    /// Judges parts by time: this long may pass between one's end and the next one's start. Names must still agree.
+    pub fn max_gap(self, gap: impl Into<Option<Duration>>) -> Self {
+        MergeOptions { max_gap: gap.into(), ..self }
+    }
+
+    /// Accepts parts from different servers or files, such as the replicas of one database.
+    pub fn any_source(self, any_source: bool) -> Self {
+        MergeOptions { any_source, ..self }
+    }
+
+    /// As [`merge`], with these options.
+    pub fn merge(self, paths: &[PathBuf], out: &Path) -> Result<(u64, u64)> {
+        let parts = whole_set(paths, out)?;
+        self.check_origins(&parts)?;
+        // What has gone down a pipe cannot be taken back, so there every part is checked first.
+        if output::is_stream(out) {
+            copy_parts(&parts, io::sink())?;
+        }
+        let mut file = Named(Output::create(out)?, out);
+        copy_parts(&parts, &mut file)?;
+        file.0.publish().on("write", out)?;
+        Ok((parts.iter().map(|(record, _)| record.rows).sum(), parts.len() as u64))
+    }
+
+    fn check_origins(self, parts: &[(Record, PathBuf)]) -> Result<()> {
+        if self.max_gap.is_none() && parts.iter().all(|(record, _)| record.origin.is_none()) {
+            return Ok(());
+        }
+        let mut origins = Vec::new();
+        for (record, path) in parts {
+            let origin =
+                record.origin.clone().map_or_else(|| Origin::of_file(&with_suffix(path, RECORD_SUFFIX)), Ok)?;
+            origins.push((origin, path.as_path()));
+        }
+        if !self.any_source {
+            origin::require_one_source(&origins)?;
+        }
+        origin::require_one_run(&origins, self.max_gap)
+    }
+}
+
+/// One part of each number, in order.
+fn whole_set(paths: &[PathBuf], out: &Path) -> Result<Vec<(Record, PathBuf)>> {
     let read = |part: PathBuf| {
         let record = with_suffix(&part, RECORD_SUFFIX);
         std::fs::metadata(&part).on("read", &part)?;
         if !record.exists() {
             refuse!("{} has no record beside it ({}), so it is not a finished part", part.display(), record.display());
         }
-        if output::is_same_file(&part, out) {
-            refuse!("{} is one of the parts; name another file to write", out.display());
-        }
+        output::check(out, &[(&part, "one of the parts"), (&record, "the record of one of the parts")])?;
         Ok((stored::read_json::<Record>(&record, "part record", FORMAT)?, part))
     };
     let mut parts = gather(paths)?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
@@ -110,14 +179,7 @@ pub fn merge(paths: &[PathBuf], out: &Path) -> Result<(u64, u64)> {
     if !missing.is_empty() {
         refuse!("{} of {count} parts are missing: {}", count - parts.len() as u64, missing.join(", "));
     }
-    // What has gone down a pipe cannot be taken back, so there every part is checked first.
-    if output::is_stream(out) {
-        copy_parts(&parts, io::sink())?;
-    }
-    let mut file = Named(Output::create(out)?, out);
-    copy_parts(&parts, &mut file)?;
-    file.0.publish().on("write", out)?;
-    Ok((parts.iter().map(|(record, _)| record.rows).sum(), count))
+    Ok(parts)
 }
 
 fn copy_parts(parts: &[(Record, PathBuf)], mut out: impl Write) -> Result<()> {

@@ -9,10 +9,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::output::{resolved, with_suffix};
+use super::origin::Origin;
+use super::output::{self, resolved, with_suffix};
 use crate::checksum::hash_of;
 use crate::db::paging::Key;
 use crate::error::{OnPath, Result, refuse};
+use crate::overwrite::Input;
 use crate::stored;
 
 const FORMAT: u32 = 1;
@@ -21,6 +23,9 @@ const FORMAT: u32 = 1;
 struct Heading {
     format: u32,
     task: String,
+    /// Of a part.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +42,13 @@ pub struct Resumable {
     partial: (File, PathBuf),
     checkpoint: (File, PathBuf),
     rows: u64,
+    /// Of the run that began this part, if that was an earlier one.
+    pub first_origin: Option<Origin>,
+}
+
+pub fn check_paths(path: &Path, inputs: &[Input]) -> Result<()> {
+    let target = resolved(path)?;
+    [".partial", ".checkpoint"].iter().try_for_each(|suffix| output::check(&with_suffix(&target, suffix), inputs))
 }
 
 fn open(target: &Path, suffix: &str) -> Result<(File, PathBuf)> {
@@ -46,7 +58,7 @@ fn open(target: &Path, suffix: &str) -> Result<(File, PathBuf)> {
 
 impl Resumable {
     /// Also returns the key to go on after, if any rows were written before.
-    pub fn open(path: &Path, task: &str) -> Result<(Resumable, Option<Key>)> {
+    pub fn open(path: &Path, task: &str, origin: Option<&Origin>) -> Result<(Resumable, Option<Key>)> {
         let target = resolved(path)?;
         let (partial, checkpoint) = (with_suffix(&target, ".partial"), with_suffix(&target, ".checkpoint"));
         if !checkpoint.exists() && fs::metadata(&partial).is_ok_and(|file| file.len() > 0) {
@@ -56,19 +68,20 @@ impl Resumable {
         if checkpoint.0.try_lock().is_err() {
             refuse!("another export is writing {}", path.display());
         }
-        let mut file = Resumable { partial: open(&target, ".partial")?, checkpoint, target, rows: 0 };
-        let last = file.recover(task).map_err(|error| error.at(file.checkpoint.1.display()))?;
+        let mut file =
+            Resumable { partial: open(&target, ".partial")?, checkpoint, target, rows: 0, first_origin: None };
+        let last = file.recover(task, origin).map_err(|error| error.at(file.checkpoint.1.display()))?;
         Ok((file, last))
     }
 
     /// Cuts both files back to the last chunk that is whole.
-    fn recover(&mut self, task: &str) -> Result<Option<Key>> {
+    fn recover(&mut self, task: &str, origin: Option<&Origin>) -> Result<Option<Key>> {
         let (mut log, mut data) = (BufReader::new(&self.checkpoint.0), BufReader::new(&self.partial.0));
         let mut line = Vec::new();
         let (mut log_end, mut data_end, mut last) = (log.read_until(b'\n', &mut line)? as u64, 0, None);
-        if !line.is_empty()
-            && stored::parse_json::<Heading>(&String::from_utf8_lossy(&line), "checkpoint", FORMAT)?.task != task
-        {
+        let parse = || stored::parse_json::<Heading>(&String::from_utf8_lossy(&line), "checkpoint", FORMAT);
+        let heading = (!line.is_empty()).then(parse).transpose()?;
+        if heading.as_ref().is_some_and(|heading| heading.task != task) {
             refuse!(
                 "it belongs to another database, query, key or format, or a VACUUM has renumbered a table without a key; remove it and the .partial file to start over"
             );
@@ -85,13 +98,21 @@ impl Resumable {
             (log_end, data_end, last) = (log_end + line.len() as u64, data_end + chunk.bytes, chunk.last_key);
             self.rows += chunk.rows;
         }
+        if let Some(now) = origin.filter(|_| last.is_some()) {
+            let by_file = || Ok(Origin { source: now.source.clone(), ..Origin::of_file(&self.checkpoint.1)? });
+            let first: Result<_> = heading.and_then(|heading| heading.origin).map_or_else(by_file, Ok);
+            let first = self.first_origin.insert(first?);
+            if now.run.is_some() && first.run != now.run {
+                refuse!("it belongs to {}; remove it and the .partial file to start over", first.run_label());
+            }
+        }
         let ends = if last.is_some() { [log_end, data_end] } else { [0, 0] };
         for (mut file, end) in [&self.checkpoint.0, &self.partial.0].into_iter().zip(ends) {
             file.set_len(end)?;
             file.seek(SeekFrom::Start(end))?;
         }
         if last.is_none() {
-            self.log(&Heading { format: FORMAT, task: task.to_owned() })?;
+            self.log(&Heading { format: FORMAT, task: task.to_owned(), origin: origin.cloned() })?;
             self.checkpoint.0.sync_all()?;
         }
         Ok(last)

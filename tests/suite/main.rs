@@ -13,6 +13,7 @@ mod harness;
 mod jobs;
 mod layers;
 mod logging_in;
+mod outputs;
 mod paging;
 mod plans;
 mod reports;

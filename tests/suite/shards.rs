@@ -129,3 +129,136 @@ fn a_worker_that_is_killed_mid_shard_loses_nothing() {
     site.run("merge parts --out whole.csv", 0);
     assert!(sorted_lines(&site.read("whole.csv")) == sorted_lines(&site.table("people")));
 }
+
+/// Exports a part of two, as a scheduler that sets these `variables` would.
+fn part(site: &Site, index: u64, options: &str, variables: &[(&str, &str)]) {
+    let line = format!("export --db DB --table people --shard {index}/2 --out {index}.csv {options}");
+    printed(site.command(&line).envs(variables.iter().copied()).output().unwrap(), 0);
+}
+
+/// Makes the first JSON value in a record or checkpoint say that its part began `hours` ago, and took `took` hours.
+fn backdate(site: &Site, file: &str, hours: i64, took: u32) {
+    let text = site.read(file);
+    let mut values = serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Value>();
+    let mut first = values.next().unwrap().unwrap();
+    first["origin"]["began"] = (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(hours)).to_string().into();
+    first["origin"]["seconds"] = (took * 3600).into();
+    site.write(file, format!("{first}{}", &text[values.byte_offset()..]));
+}
+
+const MERGE: &str = "merge 0.csv 1.csv --out whole.csv";
+
+#[test]
+fn merge_refuses_a_stale_part() {
+    let site = Site::sqlite();
+    site.seed("people", 50);
+    [0, 1].into_iter().for_each(|index| part(&site, index, "", &[]));
+    for (hours, took, status) in [(24 * 30, 0, 2), (24, 0, 2), (3, 0, 0), (24, 23, 0)] {
+        backdate(&site, "0.csv.part.json", hours, took);
+        site.run(MERGE, status);
+        assert_eq!(site.path("whole.csv").exists(), status == 0);
+    }
+    site.run("export --db DB --table people --shard 0/2 --out 0.csv --resume --chunk 5 --max-rows 9", 3);
+    backdate(&site, "0.csv.checkpoint", 24, 0);
+    part(&site, 0, "--resume", &[]);
+    says(site.run(MERGE, 2), &["0.csv is stale", "--max-gap 24h"]);
+    site.run(&format!("{MERGE} --max-gap 24h"), 0);
+}
+
+#[test]
+fn a_name_or_a_schedulers_job_tells_runs_apart() {
+    let site = Site::sqlite();
+    site.seed("people", 50);
+    let slurm = |id| vec![("SLURM_ARRAY_JOB_ID", id)];
+    let pod = |host: &'static str| vec![("HOSTNAME", host), ("JOB_COMPLETION_INDEX", &host[host.len() - 1..])];
+    for (options, variables, hours, status) in [
+        (["", ""], [slurm("7"), slurm("8")], 0, 2),
+        (["", ""], [slurm("7"), slurm("7")], 48, 0),
+        (["", ""], [slurm("7"), vec![]], 1, 0),
+        (["", ""], [slurm("7"), vec![]], 24, 2),
+        (["", ""], [pod("dump-29981520-0"), pod("dump-29981520-1")], 48, 0),
+        (["", ""], [pod("dump-29981520-0"), pod("dump-29981580-1")], 0, 2),
+        (["", ""], [pod("dump-0"), pod("dump-1")], 24, 2),
+        (["--run a", "--run a"], [slurm("7"), slurm("8")], 48, 0),
+        (["--run a", "--run b"], [vec![], vec![]], 0, 2),
+        (["", "--run b"], [vec![], vec![]], 0, 2),
+    ] {
+        (0..2).for_each(|index| part(&site, index as u64, options[index], &variables[index]));
+        backdate(&site, "0.csv.part.json", hours, 0);
+        site.run(MERGE, status);
+        site.run(&format!("{MERGE} --max-gap 3d"), if options[0] == options[1] { 0 } else { 2 });
+    }
+    let resume = "export --db DB --table people --shard 0/2 --out 0.csv --resume --chunk 5";
+    site.run(&format!("{resume} --run a --max-rows 9"), 3);
+    says(site.run(&format!("{resume} --run b"), 2), &["belongs to the run \"a\""]);
+    says(site.run(&format!("{resume} --run ''"), 2), &["a run's name"]);
+}
+
+#[test]
+fn merge_refuses_parts_of_two_files_with_one_name() {
+    let (site, staging) = (Site::sqlite(), Site::sqlite());
+    [&site, &staging].iter().for_each(|site| site.seed("people", 50));
+    part(&site, 0, "", &[]);
+    site.run(&format!("export --db {} --table people --shard 1/2 --out 1.csv", staging.url), 0);
+    says(site.run(MERGE, 2), &["different databases", "--any-source"]);
+    site.run(&format!("{MERGE} --any-source"), 0);
+    std::fs::hard_link(&site.url, site.path("tmp/site.db")).unwrap();
+    site.run("export --db tmp/site.db --table people --shard 1/2 --out 1.csv", 0);
+    site.run(MERGE, 0);
+}
+
+on!(servers: a_server_is_known_by_itself_and_not_by_its_address);
+
+fn a_server_is_known_by_itself_and_not_by_its_address(site: &Site) {
+    site.seed("people", 50);
+    part(site, 0, "", &[]);
+    let other_address = site.url.replace("127.0.0.1", "localhost");
+    assert_ne!(other_address, site.url);
+    site.run(&format!("export --db {other_address} --table people --shard 1/2 --out 1.csv"), 0);
+    site.run(MERGE, 0);
+    let mut record: serde_json::Value = serde_json::from_str(&site.read("1.csv.part.json")).unwrap();
+    let source = record["origin"]["source"].as_object_mut().unwrap();
+    let fact = ["system_identifier", "server_uuid", "port"].into_iter().find(|fact| source.contains_key(*fact));
+    source[fact.unwrap()] = "1".into();
+    site.write("1.csv.part.json", record.to_string());
+    says(site.run(MERGE, 2), &["different databases"]);
+}
+
+#[test]
+fn stored_parts_and_checkpoints_of_each_format_are_used() {
+    let site = Site::sqlite();
+    site.seed("people", 2);
+    site.write("0.csv", include_str!("../samples/part.csv"));
+    site.write("0.csv.part.json", include_str!("../samples/part-format-2.json"));
+    part(&site, 1, "--run sample", &[]);
+    site.run(&format!("{MERGE} --any-source"), 0);
+    assert_eq!(sorted_lines(&site.read("whole.csv")), sorted_lines(&site.table("people")));
+
+    site.seed("people", 50);
+    site.run("export --db DB --table people --shard 1/2 --out 1.csv --resume --chunk 5 --max-rows 9", 3);
+    let checkpoint = site.read("1.csv.checkpoint");
+    let heading = checkpoint.split_once(",\"origin\"").unwrap().0;
+    site.write("1.csv.checkpoint", format!("{heading}}}\n{}", checkpoint.split_once('\n').unwrap().1));
+    says(site.run("export --db DB --table people --shard 1/2 --out 1.csv --resume", 0), &["resumed after 5"]);
+    let record = site.write("0.csv.part.json", include_str!("../samples/part.csv.part.json"));
+    site.run(MERGE, 0);
+    std::fs::File::open(record).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    says(site.run(MERGE, 2), &["0.csv is stale"]);
+}
+
+#[test]
+#[ignore = "needs Gearman: run scripts/test"]
+fn gearman_names_each_run() {
+    let site = Site::sqlite();
+    site.seed("people", 50);
+    let job = format!("--server {} --table people --shards 2", setting("ROWGAUGE_TEST_GEARMAN"));
+    for folder in ["old", "new"] {
+        let submit = site.command(&format!("gearman submit {job}")).stderr(Stdio::piped()).spawn().unwrap();
+        site.run(&format!("gearman work {job} --db DB --out {folder} --idle 2s"), 0);
+        printed(submit.wait_with_output().unwrap(), 0);
+    }
+    site.run("merge new --out whole.csv", 0);
+    says(site.run("merge old/part-00000.csv new/part-00001.csv --out whole.csv", 2), &["the run \"gearman-"]);
+    std::fs::copy(&site.url, site.path("new/part-00001.csv")).unwrap();
+    says(site.run(&format!("gearman work {job} --db DB --out new --idle 1s"), 2), &["SQLite database"]);
+}

@@ -1,4 +1,4 @@
-//! The record that an export of one shard leaves for `merge`.
+//! The files beside an export: the record that one shard leaves for `merge`, and the check of them all.
 
 use std::path::Path;
 
@@ -6,16 +6,31 @@ use super::{Export, Exported};
 use crate::checksum::fingerprint;
 use crate::db::source::Source;
 use crate::db::{Db, DbUrl};
-use crate::error::Result;
-use crate::transfer::parts;
+use crate::error::{Result, refuse};
+use crate::transfer::origin::{Origin, check_run_name};
+use crate::transfer::{output, parts, resume};
 
 impl Export<'_> {
-    pub(super) fn check_files(&self, path: &Path, url: &DbUrl) -> Result<()> {
-        crate::transfer::output::refuse_own_database(path, url)
+    /// Refuses to write over a database, with the export or with a file beside it.
+    pub(crate) fn check_files(&self, path: &Path, url: &DbUrl) -> Result<()> {
+        let inputs = match url {
+            DbUrl::Sqlite(file) => vec![(file.as_path(), "the database itself")],
+            DbUrl::Server(_) => Vec::new(),
+        };
+        output::check(path, &inputs)?;
+        if self.resume {
+            resume::check_paths(path, &inputs)?;
+        }
+        self.shard.map_or(Ok(()), |_| parts::check_record_path(path, &inputs))
     }
 
-    pub(super) fn origin(&self, _db: &Db) -> Result<Option<String>> {
-        Ok(self.run.clone())
+    /// None unless this export is a part.
+    pub(super) fn origin(&self, db: &Db) -> Result<Option<Origin>> {
+        self.run.as_deref().map_or(Ok(()), check_run_name)?;
+        if self.run.is_some() && self.shard.is_none() {
+            refuse!("--run names the run that a part belongs to, so it needs --shard");
+        }
+        self.shard.map(|_| Origin::new(db, self.run.clone())).transpose()
     }
 
     pub(super) fn record_part(
@@ -24,7 +39,18 @@ impl Export<'_> {
         source: &Source,
         path: &Path,
         exported: Exported,
-        _origin: Option<String>,
+        origin: Option<Origin>,
+    ) -> Result<Exported> {
+        self.write_record(db, source, path, exported, origin.map(|origin| origin.finish(None)))
+    }
+
+    pub(super) fn write_record(
+        &self,
+        db: &Db,
+        source: &Source,
+        path: &Path,
+        exported: Exported,
+        origin: Option<Origin>,
     ) -> Result<Exported> {
         if let Some(shard) = self.shard {
             let mut header = Vec::new();
@@ -35,7 +61,7 @@ impl Export<'_> {
                 DbUrl::Server(server) => server.database.clone(),
             };
             let task = fingerprint(&(db.engine(), database, &self.selection, &header, source.split(), shard.count));
-            parts::write_record(path, &task, shard, exported.rows, header.len() as u64)?;
+            parts::write_record(path, &task, shard, exported.rows, header.len() as u64, origin)?;
         }
         Ok(exported)
     }

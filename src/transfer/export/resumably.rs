@@ -26,6 +26,7 @@ fn fitting_chunk(db: &Db, source: &Source) -> Result<u64> {
 
 impl Export<'_> {
     pub(super) fn resumably(&mut self, db: &Db, path: &Path) -> Result<Exported> {
+        let origin = self.origin(db)?;
         let (source, filter) = self.open(db, KeySearch::Scan)?;
         let chunk = self.chunk.map_or_else(|| fitting_chunk(db, &source), Ok)?;
         let keyset = Keyset::new(db, &source, chunk).map_err(|error| error.at("--resume needs a key"))?;
@@ -43,7 +44,8 @@ impl Export<'_> {
             self.shard,
         ));
         let in_chunks = self.pages_cheaply(db, &source)?;
-        let (mut file, last) = Resumable::open(path, &task)?;
+        let (mut file, last) = Resumable::open(path, &task, origin.as_ref())?;
+        let first_origin = file.first_origin.take();
         let resumed_rows = file.rows();
         self.tally.add(resumed_rows)?;
         let mut lines = Vec::new();
@@ -68,12 +70,7 @@ impl Export<'_> {
         }
         file.publish()?;
         self.tally.report(Some(1.0));
-        self.record_part(
-            db,
-            &source,
-            path,
-            Exported { rows: self.tally.rows, strategy: ExportStrategy::Keyset, workers: 1, resumed_rows },
-            None,
-        )
+        let exported = Exported { rows: self.tally.rows, strategy: ExportStrategy::Keyset, workers: 1, resumed_rows };
+        self.write_record(db, &source, path, exported, origin.map(|origin| origin.finish(first_origin)))
     }
 }
