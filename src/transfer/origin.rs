@@ -24,6 +24,8 @@ pub struct Origin {
     pub began: Timestamp,
     /// How long the run that finished the part took.
     pub seconds: u32,
+    #[serde(skip)]
+    pub resumed: Option<Timestamp>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,7 +61,14 @@ pub fn check_run_name(name: &str) -> Result<()> {
 impl Origin {
     /// Of a part that begins now.
     pub fn new(db: &Db, run: Option<String>) -> Result<Origin> {
-        Ok(Origin { source: Identity::of(db)?, run, job: SchedulerJob::current(), began: Timestamp::now(), seconds: 0 })
+        Ok(Origin {
+            source: Identity::of(db)?,
+            run,
+            job: SchedulerJob::current(),
+            began: Timestamp::now(),
+            seconds: 0,
+            resumed: None,
+        })
     }
 
     /// Of a record or checkpoint that holds no origin. Only its file's time is known.
@@ -67,13 +76,13 @@ impl Origin {
         let file = path.metadata().on("read", path)?;
         let written = file.created().into_iter().fold(file.modified().on("read", path)?, Ord::min);
         let began = Timestamp::try_from(written).unwrap_or_default();
-        Ok(Origin { source: Identity::default(), run: None, job: None, began, seconds: 0 })
+        Ok(Origin { source: Identity::default(), run: None, job: None, began, seconds: 0, resumed: None })
     }
 
-    /// Notes that the part is finished. `first` is the origin of the run that began it, if that was an earlier one.
-    pub fn finish(self, first: Option<Origin>) -> Origin {
-        let seconds = Timestamp::now().duration_since(self.began).as_secs().try_into().unwrap_or(0);
-        Origin { seconds, ..first.unwrap_or(self) }
+    /// Notes that the part is finished.
+    pub fn finish(self) -> Origin {
+        let took = Timestamp::now().duration_since(self.resumed.unwrap_or(self.began));
+        Origin { seconds: took.as_secs().try_into().unwrap_or(0), ..self }
     }
 
     pub fn run_label(&self) -> String {

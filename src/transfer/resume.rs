@@ -101,7 +101,7 @@ impl Resumable {
         if let Some(now) = origin.filter(|_| last.is_some()) {
             let by_file = || Ok(Origin { source: now.source.clone(), ..Origin::of_file(&self.checkpoint.1)? });
             let first: Result<_> = heading.and_then(|heading| heading.origin).map_or_else(by_file, Ok);
-            let first = self.first_origin.insert(first?);
+            let first = self.first_origin.insert(Origin { resumed: Some(now.began), ..first? });
             if now.run.is_some() && first.run != now.run {
                 refuse!("it belongs to {}; remove it and the .partial file to start over", first.run_label());
             }

@@ -41,17 +41,6 @@ impl Export<'_> {
         exported: Exported,
         origin: Option<Origin>,
     ) -> Result<Exported> {
-        self.write_record(db, source, path, exported, origin.map(|origin| origin.finish(None)))
-    }
-
-    pub(super) fn write_record(
-        &self,
-        db: &Db,
-        source: &Source,
-        path: &Path,
-        exported: Exported,
-        origin: Option<Origin>,
-    ) -> Result<Exported> {
         if let Some(shard) = self.shard {
             let mut header = Vec::new();
             self.encoder.header(&mut header, source.columns());
@@ -61,7 +50,7 @@ impl Export<'_> {
                 DbUrl::Server(server) => server.database.clone(),
             };
             let task = fingerprint(&(db.engine(), database, &self.selection, &header, source.split(), shard.count));
-            parts::write_record(path, &task, shard, exported.rows, header.len() as u64, origin)?;
+            parts::write_record(path, &task, shard, exported.rows, header.len() as u64, origin.map(Origin::finish))?;
         }
         Ok(exported)
     }

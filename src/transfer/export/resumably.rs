@@ -45,7 +45,7 @@ impl Export<'_> {
         ));
         let in_chunks = self.pages_cheaply(db, &source)?;
         let (mut file, last) = Resumable::open(path, &task, origin.as_ref())?;
-        let first_origin = file.first_origin.take();
+        let origin = file.first_origin.take().or(origin);
         let resumed_rows = file.rows();
         self.tally.add(resumed_rows)?;
         let mut lines = Vec::new();
@@ -71,6 +71,6 @@ impl Export<'_> {
         file.publish()?;
         self.tally.report(Some(1.0));
         let exported = Exported { rows: self.tally.rows, strategy: ExportStrategy::Keyset, workers: 1, resumed_rows };
-        self.write_record(db, &source, path, exported, origin.map(|origin| origin.finish(first_origin)))
+        self.record_part(db, &source, path, exported, origin)
     }
 }
