@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::destination::Destination;
 use super::exact::admit;
 use super::table::Table;
 use super::write_sql::{STAGE, Target};
-use super::{Db, Engine, key, postgres};
+use super::{Db, Engine, key, sqlite};
 use crate::error::{Error, Result, refuse};
 use crate::page::Page;
 use crate::row::{Column, Value, recycle};
@@ -58,7 +59,6 @@ pub struct Batch {
     /// The last statement, by its number of rows.
     statement: (usize, String),
     params: Vec<Value<'static>>,
-    before_commit: Vec<String>,
     rows_before_page: u64,
     pub written: Written,
 }
@@ -68,9 +68,6 @@ impl Batch {
     pub fn new(db: &Db, table: Table, columns: &[Column], mode: Mode, key: Option<&str>, bulk: bool) -> Result<Batch> {
         let engine = db.engine();
         let name = table.name.clone();
-        if let Some(reason) = &table.not_transactional {
-            refuse!("a write to `{name}` could not be undone on failure: {reason}");
-        }
         let (mut places, mut written) = (Vec::new(), Vec::new());
         for (place, column) in columns.iter().enumerate() {
             let at = table.column(&column.name)?;
@@ -96,41 +93,45 @@ impl Batch {
         };
         let unique = table.has_unique_index_on(&key);
         if mode == Mode::Upsert && !unique {
-            refuse!("an upsert needs a plain unique index on its key, and `{name}` has none on ({})", key_names());
-        }
-        if written.len() == if mode == Mode::Update { key.len() } else { 0 } {
-            refuse!("the rows have no column to write");
+            refuse!(
+                "an upsert needs a plain unique index on its key, and `{name}` has none on ({}); one that is partial, deferrable, invalid, or compares otherwise than its columns does not count",
+                key_names()
+            );
         }
         let columns: Vec<_> = written.iter().map(|&at| table.columns[at].clone()).collect();
-        let mut batch = Batch {
+        let destination = Destination::inspect(db, &table, &columns, mode)?;
+        let mut target = Target { engine, mariadb: false, table, destination, columns, mode, key: key_places, unique };
+        if target.columns.is_empty() || mode == Mode::Update && target.others().next().is_none() {
+            refuse!("the rows have no column to write");
+        }
+        if mode == Mode::Update {
+            let set: Vec<_> = target.others().collect();
+            target.destination.sequences.retain(|sequence| set.contains(&sequence.column));
+        }
+        if let Some(denied) = target.destination.sequences.iter().find_map(|sequence| sequence.denied.clone()) {
+            return Err(Error::Unavailable(denied));
+        }
+        let mut max_bytes = usize::MAX;
+        if engine == Engine::Mysql {
+            let server = &db.strings("SELECT @@max_allowed_packet, VERSION()", &[])?[0];
+            max_bytes = server[0].parse().unwrap_or(usize::MAX);
+            target.mariadb = server[1].contains("MariaDB");
+        }
+        let width = target.columns.len();
+        Ok(Batch {
             db: db.clone(),
-            width: columns.len(),
+            width,
             places,
-            bulk: bulk && mode == Mode::Insert && engine != Engine::Sqlite,
+            bulk: bulk && mode == Mode::Insert && target.destination.takes_bulk,
             may_stage: false,
-            max_rows: statement_rows(engine, columns.len()),
-            max_bytes: usize::MAX,
+            max_rows: if target.destination.row_by_row { 1 } else { statement_rows(engine, width) },
+            max_bytes,
             statement: (0, String::new()),
             params: Vec::new(),
-            before_commit: Vec::new(),
             rows_before_page: 0,
             written: Written::default(),
-            target: Target { engine, mariadb: false, table, columns, mode, key: key_places, unique },
-        };
-        match engine {
-            Engine::Postgres if mode != Mode::Update => {
-                batch.before_commit =
-                    postgres::catalog::sequence_catch_ups(db, &batch.target.table, &batch.target.columns)?;
-            }
-            Engine::Mysql => {
-                let server = &db.strings("SELECT @@max_allowed_packet, @@local_infile, VERSION()", &[])?[0];
-                batch.max_bytes = server[0].parse().unwrap_or(usize::MAX);
-                batch.bulk &= server[1] == "1";
-                batch.target.mariadb = server[2].contains("MariaDB");
-            }
-            _ => {}
-        }
-        Ok(batch)
+            target,
+        })
     }
 
     /// Opens the bulk path to PostgreSQL's upserts and updates. Call it in a transaction that lasts until the last row.
@@ -165,6 +166,10 @@ impl Batch {
         let bulk = self.goes_in_bulk(chunk.min(page.len()))?;
         let step = if bulk { chunk } else { chunk.min(self.max_rows) };
         self.rows_before_page = self.written.rows + self.written.unmatched;
+        for sequence in &mut self.target.destination.sequences {
+            let place = self.places[sequence.column];
+            sequence.note((0..page.len()).map(|row| page.value(row, place)));
+        }
         (0..page.len())
             .step_by(step)
             .try_for_each(|start| self.write_rows(page, start..page.len().min(start + step), bulk))
@@ -172,7 +177,12 @@ impl Batch {
 
     /// What must follow the last row.
     pub fn finish(&self) -> Result<()> {
-        self.before_commit.iter().try_for_each(|sql| self.db.run(sql))
+        let sequences = &self.target.destination.sequences;
+        // A deferred constraint must have its chance to fail before a sequence is moved for good.
+        if self.target.engine == Engine::Postgres && !sequences.is_empty() {
+            self.db.run("SET CONSTRAINTS ALL IMMEDIATE")?;
+        }
+        sequences.iter().try_for_each(|sequence| sequence.catch_up(&self.db))
     }
 
     /// Halves what is too large or is refused. That finds the row at fault, and lets the later of two equal keys win.
@@ -181,19 +191,24 @@ impl Batch {
         self.collect(page, rows.clone(), &mut params)?;
         let bytes = || params.iter().map(|value| value.byte_len() + 16).sum::<usize>();
         let db = self.db.clone();
-        let result = match rows.len() {
+        let checked = match self.find_changed(&params) {
+            Ok(Some((row, at, reason))) => return Err(self.refusal(page, rows.start + row, Some(at), &reason)),
+            checked => checked,
+        };
+        let result = checked.and_then(|_| match rows.len() {
             1 if bytes() > self.max_bytes => {
                 Err(Error::Rejected(format!("it is larger than the server's max_allowed_packet, {}", self.max_bytes)))
             }
             1 => self.send(&params, false),
             many if !bulk
                 && (many > self.max_rows
+                    || self.target.needs_own_statement(&params)
                     || db.engine() != Engine::Sqlite && bytes() > STATEMENT_BYTES.min(self.max_bytes / 2)) =>
             {
                 Err(Error::Rejected(String::new()))
             }
             _ => db.attempt(|| self.send(&params, bulk)),
-        };
+        });
         self.params = recycle(params);
         // Inside the attempt's savepoint, this would keep the space until the commit.
         if self.is_staged(bulk) && matches!(result, Ok(_) | Err(Error::Rejected(_))) {
@@ -211,8 +226,21 @@ impl Batch {
                 self.write_rows(page, middle..rows.end, false)
             }
             Err(Error::Rejected(message)) => Err(self.refusal(page, rows.start, None, &self.target.explain(message))),
+            // A SQLite trigger ended the transaction.
+            Err(Error::Input(message)) if rows.len() == 1 => Err(self.refusal(page, rows.start, None, &message)),
             Err(error) => Err(error),
         }
+    }
+
+    /// The row and column of a value that an unusual type would change, and why.
+    fn find_changed(&self, params: &[Value]) -> Result<Option<(usize, usize, String)>> {
+        for (at, narrow) in &self.target.destination.narrow_types {
+            let values: Vec<_> = params.iter().skip(*at).step_by(self.width).copied().collect();
+            if let Some((row, reason)) = narrow.find_changed(&self.db, &values)? {
+                return Ok(Some((row, *at, reason)));
+            }
+        }
+        Ok(None)
     }
 
     fn collect<'a>(&self, page: &'a Page, rows: Range<usize>, params: &mut Vec<Value<'a>>) -> Result<()> {
@@ -238,11 +266,16 @@ impl Batch {
             (0..columns.len())
                 .find(|&at| ['"', '\''].iter().any(|quote| reason.contains(&format!("{quote}{}{quote}", value(at)))))
         };
+        let unsendable = || {
+            let bad = |at| matches!(value(at), Value::Text(text) if text.contains(&0) || str::from_utf8(text).is_err());
+            (0..columns.len()).find(|&at| self.target.engine == Engine::Postgres && bad(at))
+        };
+        let backquoted = || (0..columns.len()).find(|&at| reason.starts_with(&format!("`{}`", columns[at].name)));
         let place = match page.lines.get(row) {
             Some(line) => format!("line {line}"),
             None => format!("row {}", self.rows_before_page + row as u64 + 1),
         };
-        match column.or_else(named).or_else(quoted) {
+        match column.or_else(unsendable).or_else(backquoted).or_else(named).or_else(quoted) {
             Some(at) => {
                 Error::Input(format!("{place}, column `{}`, value {}: {reason}", columns[at].name, value(at).excerpt()))
             }
@@ -256,22 +289,37 @@ impl Batch {
         let affected = match bulk {
             true if self.is_staged(bulk) => self.execute_staged(params)?,
             true => self.db.load(&self.target.bulk_load(), self.width, params)?,
-            false => self.execute(params)?,
+            false if self.target.destination.written_by_triggers => {
+                sqlite::writing::changes_anything(&self.db.clone(), || self.execute(params))?.into()
+            }
+            false => {
+                self.check_unchangeable(|| self.target.numbered_rows(rows), params)?;
+                self.execute(params)?
+            }
         };
         match self.target.mode {
             _ if self.target.counts_every_row() && affected != rows as u64 => {
-                let skipped = "a trigger or rule of the table skipped a row";
+                let skipped = self.target.why_skipped();
                 // Without a savepoint, the rows that SQLite took cannot be tried again.
-                Err(if self.target.engine == Engine::Sqlite {
-                    Error::Input(skipped.into())
-                } else {
-                    Error::Rejected(skipped.into())
-                })
+                Err(if self.target.engine == Engine::Sqlite { Error::Input(skipped) } else { Error::Rejected(skipped) })
             }
             Mode::Update if rows == 1 => Ok(affected.min(1)),
             Mode::Update if affected != rows as u64 || !self.target.unique => self.settle_repeats(params, bulk),
             _ => Ok(rows as u64),
         }
+    }
+
+    /// Refuses rows that would need a new value in a column that cannot be updated.
+    fn check_unchangeable(&self, numbered_rows: impl Fn() -> String, params: &[Value]) -> Result<()> {
+        for at in self.target.unchangeable() {
+            if let Some(held) = self.db.list(&self.target.differing(&numbered_rows(), at), params)?.first() {
+                return Err(Error::Rejected(format!(
+                    "`{}` is GENERATED ALWAYS, and the row with this key has {held}; leave the column out to keep that",
+                    self.target.columns[at].name
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn execute_staged(&self, params: &[Value]) -> Result<u64> {
@@ -281,6 +329,7 @@ impl Batch {
             numbered.extend_from_slice(row);
         }
         self.db.load(&format!("COPY {STAGE} FROM STDIN"), self.width + 1, &numbered)?;
+        self.check_unchangeable(|| STAGE.to_owned(), &[])?;
         self.db.execute(&self.target.staged_statement(), &[])
     }
 
@@ -290,8 +339,7 @@ impl Batch {
             self.statement = (rows, self.target.statement(rows));
         }
         if self.target.mode == Mode::Update && rows == 1 {
-            let is_key = |at: &usize| self.target.key.contains(at);
-            let reordered = (0..self.width).filter(|at| !is_key(at)).chain(self.target.key.iter().copied());
+            let reordered = self.target.others().chain(self.target.key.iter().copied());
             return self.db.execute(&self.statement.1, &reordered.map(|at| params[at]).collect::<Vec<_>>());
         }
         self.db.execute(&self.statement.1, params)

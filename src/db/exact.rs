@@ -1,7 +1,6 @@
 //! Stops the values that a database would round, cut or replace without a word.
 
 use super::Engine;
-use super::mysql::catalog::has_labels;
 use crate::number::Decimal;
 use crate::row::{Column, Kind, Value};
 
@@ -9,15 +8,7 @@ use crate::row::{Column, Kind, Value};
 #[inline]
 pub fn admit<'a>(engine: Engine, column: &Column, value: Value<'a>) -> Result<Value<'a>, String> {
     match (column.kind, value) {
-        // MySQL takes a number that is no label for a label's position, and a short year for a recent one.
-        (Kind::Text, _)
-            if engine == Engine::Mysql
-                && has_labels(column)
-                && value.as_i64().is_some()
-                && !column.sql_type.contains(&format!("'{value}'")) =>
-        {
-            Err("it is not one of the column's labels".into())
-        }
+        // MySQL takes a short year for a recent one.
         (Kind::Integer, Value::Int(1..100)) if engine == Engine::Mysql && column.sql_type == "year" => {
             Err("a year needs all four digits".into())
         }
@@ -79,31 +70,27 @@ fn admit_rest<'a>(engine: Engine, column: &Column, value: Value<'a>) -> Result<V
             if column.kind == Kind::Date && clock.iter().any(|byte| matches!(byte, b'1'..=b'9')) {
                 return Err("the column keeps no time of day".into());
             }
+            if column.kind == Kind::Time && has_day(text) {
+                return Err("the column keeps no date".into());
+            }
             // Sessions run in UTC, so that zone goes without saying. Another would be dropped by a column without zones.
             match text.strip_suffix(b"+00") {
                 Some(in_utc) => Ok(Value::Text(in_utc)),
-                None if column.kind != Kind::Instant
-                    && clock.iter().skip(2).any(|byte| matches!(byte, b'+' | b'-')) =>
-                {
-                    Err("the column keeps no time zone".into())
-                }
+                None if column.kind != Kind::Instant && has_zone(clock) => Err("the column keeps no time zone".into()),
                 None => Ok(value),
             }
         }
         // These reach the server as text, and it would round them or guess.
         (Kind::Other, Value::Text(text)) if engine == Engine::Postgres => {
-            let holds_dates = ["date", "timestamp", "tsrange", "tstzrange", "tsmultirange", "tstzmultirange"]
-                .iter()
-                .any(|name| column.sql_type.trim_start_matches('_').starts_with(name));
             let bare_number = text.iter().all(|byte| b"0123456789.,- ".contains(byte));
-            match () {
-                () if column.sql_type == "money" && !bare_number => Ok(value),
-                () if has_longer_fraction(text, limit) => rounded(),
-                () if column.sql_type == "money" && text.contains(&b',') => {
-                    Err("write money with a decimal point and no grouping".into())
-                }
-                () if holds_dates && text.contains(&b'/') => Err("write the dates inside it like 2024-12-31".into()),
-                () => Ok(value),
+            let in_thousands = |group: &[u8]| group.iter().take_while(|byte| byte.is_ascii_digit()).count() == 3;
+            let stray_comma =
+                || text.split(|&byte| byte == b',').skip(1).any(|group| bare_number || !in_thousands(group));
+            match column.sql_type.as_str() {
+                _ if column.limit.is_some() && has_longer_fraction(text, limit) => rounded(),
+                "money" if stray_comma() => Err("write money with a decimal point and no grouping".into()),
+                "timetz" if has_day(text) => Err("the column keeps no date".into()),
+                _ => Ok(value),
             }
         }
         // Any type that SQLite does not know has numeric affinity, which would turn the text `007` into 7.
@@ -118,6 +105,21 @@ fn admit_rest<'a>(engine: Engine, column: &Column, value: Value<'a>) -> Result<V
         }
         _ => Ok(value),
     }
+}
+
+/// Whether a date comes before a time of day.
+fn has_day(text: &[u8]) -> bool {
+    text.iter().skip(1).take_while(|&&byte| byte != b':').any(|byte| matches!(byte, b'-' | b'/'))
+}
+
+/// Whether a time of day is followed by an offset, or by the name of a zone other than UTC.
+fn has_zone(clock: &[u8]) -> bool {
+    const NO_ZONES: [&str; 7] = ["Z", "UTC", "GMT", "AM", "PM", "AD", "BC"];
+    let Some(end) = clock.iter().skip(2).position(|byte| !matches!(byte, b'0'..=b'9' | b':' | b'.')) else {
+        return false;
+    };
+    let mut words = clock[2 + end..].split(|&byte| byte == b' ').filter(|word| !word.iter().all(u8::is_ascii_digit));
+    words.any(|word| !NO_ZONES.iter().any(|other| other.as_bytes().eq_ignore_ascii_case(word)))
 }
 
 fn has_longer_fraction(text: &[u8], limit: u64) -> bool {

@@ -74,13 +74,16 @@ pub fn choose(db: &Db, source: &mut Source, named: Option<&str>, search: KeySear
     let with = |more: &[usize]| completed(&start, more.iter().map(|&column| (column, None)));
 
     let mut unique = None;
+    // A primary key that may repeat still gives the order, but only a scan can show that it tells the rows apart.
+    let doubtful_key = source.table.as_ref().and_then(Table::key_index).filter(|index| !index.unique);
+    let doubtful_key = doubtful_key.map(|index| with(&index.columns));
     if let Some(table) = source.table.clone() {
         let solid = |columns: &[usize]| {
             columns.iter().all(|&at| start.iter().any(|term| term.0 == at) && !table.columns[at].nullable)
         };
         if table.indexes.iter().any(|index| index.unique && solid(&index.columns)) {
             unique = Some(start.clone());
-        } else if let Some(key) = own_key
+        } else if let Some(key) = own_key.filter(|_| doubtful_key.is_none())
             && !mark_nulls(db, source, &key)?
         {
             // Only in the index's own directions is a page a seek.
@@ -96,6 +99,7 @@ pub fn choose(db: &Db, source: &mut Source, named: Option<&str>, search: KeySear
     if unique.is_none() && search == KeySearch::Scan {
         let id = find_column(source.columns(), "id").unwrap_or(0);
         let mut candidates = vec![start.clone(), with(&[id]), with(&(0..source.width).collect::<Vec<_>>())];
+        candidates.splice(1..1, doubtful_key.clone());
         candidates.dedup();
         for candidate in candidates.into_iter().filter(|candidate| !candidate.is_empty()) {
             let columns: Vec<_> = candidate.iter().map(|&(column, _)| column).collect();
@@ -114,11 +118,11 @@ pub fn choose(db: &Db, source: &mut Source, named: Option<&str>, search: KeySear
     if unique.is_none() {
         give_up(source, "it has no unique key, and no columns tell all of its rows apart")?;
         // Without a key, a query keeps the order that it gives itself.
-        if named.is_empty() {
+        if named.is_empty() && doubtful_key.is_none() {
             return Ok(());
         }
     }
-    for (column, descending) in unique.unwrap_or(start) {
+    for (column, descending) in unique.or(doubtful_key).unwrap_or(start) {
         let value = match source.engine.sort_value(&source.fetched[column], &source.expressions[column]) {
             Some(expression) => add_fetched(source, expression, Column::new("", Kind::Other)),
             None => column,
@@ -152,6 +156,9 @@ fn mark_nulls(db: &Db, source: &mut Source, columns: &[usize]) -> Result<bool> {
 
 /// Why a key's values would compare otherwise than they sort, if they would.
 fn sorts_otherwise(db: &Db, source: &Source, key: &Terms) -> Result<Option<&'static str>> {
+    if source.table.as_ref().is_some_and(|table| table.has_unenforced_keys) {
+        return Ok(Some("its engine does not enforce its keys"));
+    }
     let is_stored = source.table.as_ref().is_some_and(Table::is_stored);
     let by_index = source
         .table
@@ -172,6 +179,11 @@ fn sorts_otherwise(db: &Db, source: &Source, key: &Terms) -> Result<Option<&'sta
                     source.select("1")
                 ),
                 "its key mixes text with other values",
+            ),
+            // The planner takes a foreign table's NOT NULL on trust, and answers IS NULL without looking.
+            Engine::Postgres if source.table.is_some() && !is_stored && !source.fetched[column].nullable => (
+                format!("{} WHERE num_nulls({name}) > 0 LIMIT 1", source.select("1")),
+                "its key holds NULLs, though it is declared NOT NULL",
             ),
             _ => continue,
         };

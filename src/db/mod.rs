@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod cost;
 pub mod ddl;
+mod destination;
 mod dialect;
 mod driver;
 mod engine;
@@ -16,6 +17,7 @@ mod postgres;
 mod query;
 mod row_builder;
 pub mod scratch;
+mod sequence;
 pub mod snapshot;
 pub mod source;
 mod sqlite;

@@ -25,14 +25,9 @@ impl Source {
 
     /// Whether an index leads straight to each page. If not, each one costs a pass over all the rows.
     pub(crate) fn seeks(&self, db: &Db) -> Result<bool> {
-        // MySQL compares labels row by row, and so does PostgreSQL with most types under row security.
-        let compares_rows = match (self.engine, &self.table) {
-            (Engine::Mysql, _) => self.key.iter().any(|part| mysql::catalog::has_labels(&self.fetched[part.column])),
-            (Engine::Postgres, Some(table)) => {
-                db.number("SELECT row_security_active(\0)::int", &[table.quoted.as_str().into()])? == Some(1)
-            }
-            _ => false,
-        };
+        // MySQL compares labels row by row.
+        let compares_rows = self.engine == Engine::Mysql
+            && self.key.iter().any(|part| mysql::catalog::has_labels(&self.fetched[part.column]));
         if compares_rows || self.query.as_ref().is_some_and(|query| !query.boundable) {
             return Ok(false);
         }

@@ -86,6 +86,7 @@ impl Source {
         let (table, query, fetched, expressions) = match &selection.origin {
             Origin::Table(name) => {
                 let table = Table::open(db, name)?;
+                table.require_whole(db)?;
                 let (columns, names) =
                     (table.columns.clone(), table.columns.iter().map(|column| engine.quote(&column.name)).collect());
                 (Some(table), None, columns, names)

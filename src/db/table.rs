@@ -9,6 +9,8 @@ use crate::row::{Column, find_column};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Table {
     pub name: String,
+    /// Empty on SQLite.
+    pub schema: String,
     /// Its name as SQL.
     pub quoted: String,
     pub columns: Vec<Column>,
@@ -16,10 +18,10 @@ pub struct Table {
     pub indexes: Vec<Index>,
     /// Whether it has a unique index of any other sort.
     pub has_other_unique_index: bool,
+    /// Whether the planner relies on unique keys that nothing enforces, so that no query can show them to be false.
+    pub has_unenforced_keys: bool,
     /// The name of SQLite's hidden key, where the table has one.
     pub rowid: Option<String>,
-    /// Why a write to it could not be all or nothing.
-    pub not_transactional: Option<String>,
     /// Its comment; on SQLite, its whole definition.
     pub comment: String,
 }
@@ -29,6 +31,7 @@ pub struct Index {
     pub columns: Vec<usize>,
     /// The columns that run against the first.
     pub against: Vec<usize>,
+    /// Whether no two rows are ever equal in its columns, as those compare. Even a primary key may not ensure that.
     pub unique: bool,
     pub primary: bool,
 }
@@ -67,6 +70,22 @@ impl Table {
         }
     }
 
+    /// Refuses a table of which this user would see only a part.
+    pub fn require_whole(&self, db: &Db) -> Result<()> {
+        let hidden = match db.engine() {
+            Engine::Sqlite => None,
+            Engine::Postgres => postgres::catalog::hidden_part(db, self)?,
+            Engine::Mysql => mysql::catalog::hidden_part(db, self)?,
+        };
+        match hidden {
+            Some(reason) => refuse!(
+                "this user cannot see all of `{}`: {reason}. Connect as a user who can, or use --query, which exports what this one can see",
+                self.name
+            ),
+            None => Ok(()),
+        }
+    }
+
     /// The tables that can be named without a schema.
     pub fn names(db: &Db) -> Result<Vec<String>> {
         let sql = match db.engine() {
@@ -86,7 +105,7 @@ impl Table {
         Ok([Table::names(db)?, db.list(views, &[])?].concat())
     }
 
-    /// The columns that tell rows apart: the primary key, or else the narrowest unique index without NULLs.
+    /// The columns that are meant to tell rows apart: the primary key, or else the narrowest unique index without NULLs.
     pub fn key(&self) -> Option<&[usize]> {
         self.key_index().map(|index| &index.columns[..])
     }
@@ -113,18 +132,23 @@ impl Table {
         find_column(&self.columns, name).map_err(|error| error.at(format_args!("table `{}`", self.name)))
     }
 
-    /// Adds the indexes in catalog rows of: index, unique, primary, column, descending.
-    /// An index that is not plain has an empty column.
+    /// Adds the indexes in catalog rows of: index, unique, primary, column, descending, doubtful.
+    /// An index that is not plain has an empty column. A doubtful one may let equal rows in, or keep unequal ones out.
     pub(super) fn add_indexes(&mut self, rows: &[Vec<String>]) {
         for parts in rows.chunk_by(|a, b| a[0] == b[0]) {
             let (unique, primary) = (is_true(&parts[0][1]), is_true(&parts[0][2]));
             let position = |part: &Vec<String>| self.columns.iter().position(|column| column.name == part[3]);
             let against =
                 parts.iter().filter(|part| is_true(&part[4]) != is_true(&parts[0][4])).filter_map(position).collect();
-            match parts.iter().map(position).collect() {
-                Some(columns) => self.indexes.push(Index { columns, against, unique, primary }),
-                None => self.has_other_unique_index |= unique,
-            }
+            let columns: Option<Vec<_>> = parts.iter().map(position).collect();
+            let doubtful = parts.iter().any(|part| is_true(&part[5]));
+            self.has_other_unique_index |= unique && (doubtful || columns.is_none());
+            self.indexes.extend(columns.map(|columns| Index {
+                columns,
+                against,
+                unique: unique && !doubtful,
+                primary,
+            }));
         }
         self.indexes.sort_by_key(|index| !index.primary);
     }
@@ -151,6 +175,8 @@ impl Table {
         Ok(rows.filter(|&rows| rows > 0).map(i64::unsigned_abs))
     }
 }
+
+pub(super) const SOME_COLUMNS: &str = "SELECT is granted on only some of its columns";
 
 pub(super) fn is_true(text: &str) -> bool {
     matches!(text, "1" | "t")

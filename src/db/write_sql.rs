@@ -2,13 +2,15 @@
 
 use super::Engine;
 use super::batch::Mode;
+use super::destination::Destination;
 use super::table::Table;
-use crate::row::{Column, Kind};
+use crate::row::{Column, Kind, Value};
 
 pub struct Target {
     pub engine: Engine,
     pub mariadb: bool,
     pub table: Table,
+    pub destination: Destination,
     /// The columns that are written, in the order of the parameters.
     pub columns: Vec<Column>,
     pub mode: Mode,
@@ -22,14 +24,21 @@ pub struct Target {
 pub const STAGE: &str = "pg_temp.rowgauge_stage";
 /// MySQL has no way to raise an error in an expression but to overflow.
 const OVERFLOW: &str = "EXP(1000 +";
+const COLLIDES: &str = "it collides, on another unique index, with a row that has a different key";
 
 impl Target {
     fn name(&self, at: usize) -> String {
         self.engine.quote(&self.columns[at].name)
     }
 
-    fn others(&self) -> impl Iterator<Item = usize> {
-        (0..self.columns.len()).filter(|at| !self.key.contains(at))
+    /// The columns that an update sets.
+    pub fn others(&self) -> impl Iterator<Item = usize> {
+        (0..self.columns.len()).filter(|at| !self.key.contains(at) && !self.destination.insert_only.contains(at))
+    }
+
+    /// The columns that an update cannot set, and that must therefore hold the given values already.
+    pub fn unchangeable(&self) -> impl Iterator<Item = usize> {
+        self.destination.insert_only.iter().copied().filter(|at| !self.key.contains(at))
     }
 
     fn list(&self, places: impl Iterator<Item = usize>, separator: &str, each: impl Fn(usize) -> String) -> String {
@@ -47,16 +56,22 @@ impl Target {
     /// Its parameters are the rows, end to end. A single update takes the other columns, then the key.
     pub fn statement(&self, rows: usize) -> String {
         let statement = self.plain_statement(rows);
-        // A SQLite table can ask for a conflicting row to be skipped, or to replace another.
-        let resolves_conflicts =
-            self.engine == Engine::Sqlite && self.table.comment.to_ascii_uppercase().contains("CONFLICT");
-        if resolves_conflicts { statement.replacen(' ', " OR ABORT ", 1) } else { statement }
+        if self.destination.resolves_conflicts { statement.replacen(' ', " OR ABORT ", 1) } else { statement }
     }
 
     /// Whether the database reports one row for each row that is given.
     pub fn counts_every_row(&self) -> bool {
         self.mode == Mode::Insert
-            || self.mode == Mode::Upsert && self.engine != Engine::Mysql && self.others().next().is_some()
+            || self.mode == Mode::Upsert && self.engine != Engine::Mysql && !self.set_on_conflict().is_empty()
+    }
+
+    /// Where only the key is given it is set to itself, if a conflict has to be seen.
+    fn set_on_conflict(&self) -> Vec<usize> {
+        let mut set: Vec<_> = self.others().collect();
+        if set.is_empty() && (self.table.has_other_unique_index || self.unchangeable().next().is_some()) {
+            set.extend(self.key.iter().find(|at| !self.destination.insert_only.contains(at)));
+        }
+        set
     }
 
     fn plain_statement(&self, rows: usize) -> String {
@@ -112,8 +127,18 @@ impl Target {
     fn on_conflict(&self) -> String {
         let key = || self.key.iter().copied();
         if self.engine != Engine::Mysql {
-            let set = self.list(self.others(), ", ", |at| format!("{0} = excluded.{0}", self.name(at)));
-            let action = if set.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {set}") };
+            let set =
+                self.list(self.set_on_conflict().into_iter(), ", ", |at| format!("{0} = excluded.{0}", self.name(at)));
+            // The conflict may be on another index of the same columns, which finds different keys equal.
+            let same = self.list(key(), " AND ", |at| {
+                let equals = if self.columns[at].nullable { "IS NOT DISTINCT FROM" } else { "=" };
+                format!("{}.{name} {equals} excluded.{name}", self.table.quoted, name = self.name(at))
+            });
+            let action = match set.is_empty() {
+                true => "NOTHING".to_owned(),
+                false if self.table.has_other_unique_index => format!("UPDATE SET {set} WHERE {same}"),
+                false => format!("UPDATE SET {set}"),
+            };
             return format!(" ON CONFLICT ({}) DO {action}", self.list(key(), ", ", |at| self.name(at)));
         }
         let new = |at| {
@@ -132,21 +157,29 @@ impl Target {
         format!("{} ON DUPLICATE KEY UPDATE {}", if self.mariadb { "" } else { " AS rowgauge_new" }, set.join(", "))
     }
 
-    /// Puts the refusal of that guard into words.
+    /// Why the database may report fewer rows than it was given.
+    pub fn why_skipped(&self) -> String {
+        let skipped = "a trigger or rule of the table skipped the row";
+        let guarded = self.mode == Mode::Upsert && self.table.has_other_unique_index;
+        if guarded { format!("{COLLIDES}, or {skipped}") } else { skipped.to_owned() }
+    }
+
+    /// Puts the refusal of MySQL's guard into words.
     pub fn explain(&self, refusal: String) -> String {
         let guard = self.mode == Mode::Upsert && refusal.to_uppercase().contains("EXP(");
-        if guard {
-            "it collides, on another unique index, with a row that has a different key".to_owned()
-        } else {
-            refusal
-        }
+        if guard { COLLIDES.to_owned() } else { refusal }
     }
 
     /// The rows as a derived table, each after its number. On a server, a first row that matches nothing gives
     /// the columns the table's own types and collations.
     pub fn numbered_rows(&self, rows: usize) -> String {
         let table = &self.table.quoted;
-        let parameters = self.all(|at| self.parameter(at));
+        let parameters = self.all(|at| match (self.engine, self.columns[at].kind) {
+            // In a UNION, MariaDB cuts a bare parameter to its length modulo 65,536. A key cannot have this cast, which
+            // would clash with its collation: see `needs_own_statement`.
+            (Engine::Mysql, Kind::Text) if !self.key.contains(&at) => "CAST(? AS CHAR)".to_owned(),
+            _ => self.parameter(at),
+        });
         let values = || (0..rows).map(|number| format!("({number}, {parameters})")).collect::<Vec<_>>().join(", ");
         match self.engine {
             Engine::Sqlite => format!("(VALUES {})", values()),
@@ -164,6 +197,23 @@ impl Target {
                 format!("(SELECT -1 AS column1, {typed} FROM {table} WHERE FALSE{rows})")
             }
         }
+    }
+
+    /// Whether one of these rows has a key too long for [`Target::numbered_rows`].
+    pub fn needs_own_statement(&self, params: &[Value]) -> bool {
+        const LONGEST_VARCHAR: usize = 16_383;
+        let is_long = |row: &[Value]| self.key.iter().any(|&at| row[at].byte_len() > LONGEST_VARCHAR);
+        self.engine == Engine::Mysql && self.mode == Mode::Update && params.chunks(self.columns.len()).any(is_long)
+    }
+
+    /// Finds a row whose key is in the table with another value in the column `at`.
+    pub fn differing(&self, numbered_rows: &str, at: usize) -> String {
+        let (table, name) = (&self.table.quoted, self.name(at));
+        let differs = format!("t.{name} IS DISTINCT FROM s.{}", given(at));
+        format!(
+            "SELECT t.{name} FROM {numbered_rows} AS s JOIN {table} AS t ON {} WHERE {differs} LIMIT 1",
+            self.join()
+        )
     }
 
     fn join(&self) -> String {

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod catalog;
 mod commands;
 mod connecting;
 mod csv_files;

@@ -263,3 +263,90 @@ fn writers_in_opposite_orders_both_finish(site: &Site) {
         assert_eq!(site.rows("SELECT count(*), count(DISTINCT v) FROM t"), ["6001|1"]);
     }
 }
+
+on!(servers: every_type_that_narrows_is_checked);
+on!([postgres]: a_nul_is_named_with_its_column);
+on!([mysql]: long_values_are_updated_whole);
+
+fn every_type_that_narrows_is_checked(site: &Site) {
+    // A type, a value that it keeps, and one that it would change.
+    let mut postgres = vec![
+        ("interval year", "2 years", "1 year 5 months"),
+        ("interval day to minute", "1 day 02:03:00", "1 day 02:03:04"),
+        ("interval(0)", "00:00:01", "1 ms"),
+        ("whole_years", "2 years", "13 months"),
+        ("interval hour[]", "{01:00:00,NULL}", "{01:00,01:30}"),
+        ("cents[]", "{{1.25},{NULL}}", "[0:1]={1.2, \"1.255\"}"),
+        ("varchar(3)[]", "{\"a\\\"b\",\"a, \",NULL}", "{\"abc  \"}"),
+        ("date[]", "{2024-01-02,infinity}", "{2024-01-02 10:00}"),
+        ("date[]", "{}", "{03-04-2024}"),
+        ("timestamp[]", "{\"0044-03-15 12:00:00.5 BC\"}", "{2024-01-02 10:00+02}"),
+        ("timestamp[]", "{\"2024-01-02 10:00:00\"}", "{2024-01-02 10:00 PST}"),
+        ("timetz", "10:00:00-02", "2024-01-02 10:00+02"),
+        ("daterange", "[2024-01-02,)", "[2024-01-02 10:00,)"),
+        ("tstzrange", "[\"2024-01-02 10:00:00+00\",)", "[2024-01-02 10:00:00.1234567+00,)"),
+        ("tsrange", "empty", "[2024-01-02 10:00+02,)"),
+        ("cents_range", "[1.25,2.00)", "[1.255,2)"),
+        ("item", "(\"a,\"\"1.234\",1.25,)", "(a,1.255,)"),
+        ("item[]", "{\"(,,\\\"{\\\"\\\"1 year\\\"\\\"}\\\")\"}", "{\"(,,{1 mon})\"}"),
+        ("money", "$1,234.50", "$1.239"),
+        ("money[]", "{$1.25}", "{1.239}"),
+        ("\"char\"", "a", "ab"),
+        ("name", "é", "éééééééééééééééééééééééééééééééé"),
+        ("oid", "4294967295", "-1"),
+        ("bit(3)", "101", "1010"),
+        ("varbit(3)[]", "{10}", "{1010}"),
+    ];
+    if site.engine == Engine::Postgres {
+        site.sql(
+            "CREATE DOMAIN whole_years AS interval year; CREATE DOMAIN cents AS numeric(5, 2);
+             CREATE TYPE cents_range AS RANGE (subtype = cents); CREATE TYPE item AS (name text, price cents, ages whole_years[])",
+        );
+        if site.rows("SHOW server_version_num")[0].parse::<u32>().unwrap() >= 150_000 {
+            postgres.push(("numeric(5, -2)", "1200", "1234"));
+            postgres.push(("datemultirange", "{[2024-01-02,2024-01-05)}", "{empty,[2024-01-02 10:00,)}"));
+        }
+    }
+    let mysql = [
+        ("CHAR(5)", " a", "a "),
+        ("BINARY(2)", "\\x0100", "\\x01"),
+        ("ENUM('small', 'it''s, \\\\ é')", "it's, \\ é", "SMALL"),
+        ("ENUM('2', '1')", "1", "1 "),
+        ("SET('a', 'b', 'c')", "a,c", "c,a"),
+        ("SET('a', 'b')", "", "a,a"),
+    ];
+    for (sql_type, kept, changed) in site.by_engine(&[][..], &postgres, &mysql) {
+        site.sql(&format!("CREATE TABLE t (id INT PRIMARY KEY, v {sql_type})"));
+        let csv = |value: &str| format!("id,v\n1,\n2,\"{}\"\n", value.replace('"', "\"\""));
+        for mode in [Mode::Insert, Mode::Upsert, Mode::Update] {
+            let Err(error) = site.import(csv(changed), "t", mode, 9) else { panic!("{sql_type} took {changed}") };
+            says(error, &["line 3"]);
+            site.import(csv(kept), "t", mode, 9).unwrap_or_else(|error| panic!("{sql_type}, {mode:?}: {error}"));
+            assert_eq!(site.rows("SELECT v FROM t WHERE id = 2"), [*kept], "{sql_type}, {mode:?}");
+        }
+        site.sql("DROP TABLE t");
+    }
+}
+
+fn a_nul_is_named_with_its_column(site: &Site) {
+    site.sql("CREATE TABLE t (id int PRIMARY KEY, text text, note text)");
+    for mode in [Mode::Insert, Mode::Upsert, Mode::Update] {
+        refused(site.import("id,text,note\n1,a,b\n2,a,b\0c\n", "t", mode, 9), &["line 3, column `note`", "NUL"]);
+    }
+}
+
+fn long_values_are_updated_whole(site: &Site) {
+    site.sql(
+        "CREATE TABLE t (k VARCHAR(9) CHARACTER SET latin1 PRIMARY KEY, words LONGTEXT, bytes LONGBLOB, doc JSON);
+         INSERT INTO t (k) VALUES ('a'), ('b'), ('kkkkkkkkk')",
+    );
+    for length in [20_000, 65_536, 70_000, 300_000, 3] {
+        let (words, bytes) = ("é".repeat(length), "ff".repeat(length));
+        let csv = format!("k,words,bytes,doc\nA,x,\\x00,1\nB,{words},\\x{bytes},\"\"\"{words}\"\"\"\n");
+        site.import(csv, "t", Mode::Update, 9).unwrap();
+        let stored = site.rows("SELECT CHAR_LENGTH(words), LENGTH(bytes), CHAR_LENGTH(doc) - 2 FROM t WHERE k = 'b'");
+        assert_eq!(stored, [format!("{length}|{length}|{length}")]);
+    }
+    let csv = format!("k,words\na,y\n{},y\n", "k".repeat(65_536 + 9));
+    assert_eq!(site.import(csv, "t", Mode::Update, 9).unwrap().written.unmatched, 1);
+}

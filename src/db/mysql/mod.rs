@@ -7,9 +7,12 @@ mod connection;
 pub mod copy;
 #[cfg(feature = "mysql")]
 mod login;
+mod narrow_types;
 mod option_file;
+mod rollback;
 #[cfg(feature = "mysql")]
 mod values;
+pub mod writing;
 
 #[cfg(feature = "mysql")]
 pub use connection::Mysql;

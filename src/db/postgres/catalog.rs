@@ -1,15 +1,40 @@
-//! What PostgreSQL says about a table, and the sequences behind its columns.
+//! What PostgreSQL says about a table.
 
-use crate::db::table::{Table, is_true};
+use crate::db::table::{SOME_COLUMNS, Table, is_true};
 use crate::db::{Db, Engine};
 use crate::error::{Error, Result};
-use crate::row::Column;
 
 pub const TABLE_NAMES: &str = "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition
     AND pg_table_is_visible(oid) AND relnamespace <> 'pg_catalog'::regnamespace ORDER BY 1";
 
 pub const VIEW_NAMES: &str = "SELECT relname FROM pg_class WHERE relkind IN ('v', 'm')
     AND pg_table_is_visible(oid) AND relnamespace <> 'pg_catalog'::regnamespace ORDER BY 1";
+
+/// NOT NULL does not hold for the rows that were there before a NOT VALID one, nor in heirs or foreign tables.
+const COLUMNS: &str = "SELECT attnotnull AND NOT (c.relkind = 'r' AND c.relhassubclass) AND c.relkind <> 'f'
+        AND NOT EXISTS (SELECT FROM pg_partition_tree(c.oid) JOIN pg_foreign_table ON ftrelid = relid)
+        AND NOT EXISTS (SELECT FROM pg_constraint
+                        WHERE conrelid = c.oid AND contype = 'n' AND conkey = ARRAY[attnum] AND NOT convalidated),
+        attgenerated <> ''
+    FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE attrelid = \0 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+
+/// An index is doubtful if it is checked late, or if its equality may not be its column's. All deterministic collations
+/// agree on equality, and so does a `pattern_ops` class with the default one.
+const INDEXES: &str = "SELECT i.indexrelid, i.indisunique, i.indisprimary, CASE WHEN i.indpred IS NULL THEN a.attname END,
+        i.indoption[k.place - 1] & 1,
+        NOT i.indimmediate OR i.indisexclusion
+        OR NOT (o.opcdefault OR o.opcnamespace = 'pg_catalog'::regnamespace AND o.opcname ~ '_pattern_ops$')
+        OR i.indcollation[k.place - 1] <> a.attcollation AND EXISTS (SELECT FROM pg_collation
+            WHERE oid IN (i.indcollation[k.place - 1], a.attcollation) AND NOT collisdeterministic)
+        OR EXISTS (
+            WITH RECURSIVE types (oid) AS (SELECT a.atttypid UNION SELECT typbasetype FROM types JOIN pg_type USING (oid))
+            SELECT FROM types JOIN pg_opclass own
+                ON own.opcintype = CASE WHEN types.oid = 'varchar'::regtype THEN 'text'::regtype::oid ELSE types.oid END
+            WHERE own.opcdefault AND own.opcmethod = o.opcmethod AND own.opcintype <> o.opcintype)
+    FROM pg_index i CROSS JOIN unnest(i.indkey::int2[]) WITH ORDINALITY k (attnum, place)
+    JOIN pg_opclass o ON o.oid = i.indclass[k.place - 1]
+    LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
+    WHERE i.indrelid = \0 AND i.indisvalid AND k.place <= i.indnkeyatts ORDER BY 1, k.place";
 
 pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>> {
     let quote = |name| Engine::Postgres.quote(name);
@@ -23,23 +48,22 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
     let Some([oid, schema, name, comment, has_heirs]) = found.first().map(Vec::as_slice) else { return Ok(None) };
     let quoted = format!("{}.{}", quote(schema), quote(name));
     let columns = db.describe(&format!("SELECT * FROM {quoted}"))?;
-    let mut table = Table { name: name.clone(), quoted, columns, comment: comment.clone(), ..Table::default() };
+    let mut table = Table {
+        name: name.clone(),
+        schema: schema.clone(),
+        quoted,
+        columns,
+        comment: comment.clone(),
+        ..Table::default()
+    };
     let oid = [oid.as_str().into()];
 
-    let details = "SELECT attnotnull, attgenerated <> '' FROM pg_attribute
-                   WHERE attrelid = \0 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
-    for (column, detail) in table.columns.iter_mut().zip(db.strings(details, &oid)?) {
+    for (column, detail) in table.columns.iter_mut().zip(db.strings(COLUMNS, &oid)?) {
         (column.nullable, column.generated) = (!is_true(&detail[0]), is_true(&detail[1]));
     }
     // A key does not hold across the tables that inherit from this one.
     if !is_true(has_heirs) {
-        let indexes =
-            "SELECT i.indexrelid, i.indisunique, i.indisprimary, CASE WHEN i.indpred IS NULL THEN a.attname END,
-                i.indoption[k.place - 1] & 1
-                       FROM pg_index i CROSS JOIN unnest(i.indkey::int2[]) WITH ORDINALITY k (attnum, place)
-                       LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
-                       WHERE i.indrelid = \0 AND i.indisvalid AND k.place <= i.indnkeyatts ORDER BY 1, k.place";
-        table.add_indexes(&db.strings(indexes, &oid)?);
+        table.add_indexes(&db.strings(INDEXES, &oid)?);
     }
     Ok(Some(table))
 }
@@ -48,31 +72,30 @@ pub fn estimated_rows(db: &Db, table: &Table) -> Result<Option<i64>> {
     db.number("SELECT reltuples::bigint FROM pg_class WHERE oid = to_regclass(\0)", &[table.quoted.as_str().into()])
 }
 
-/// Statements that move each sequence past the ids in its column, and never back.
-/// They survive a rollback, so they are run last, and the right to run them is checked now.
-pub fn sequence_catch_ups(db: &Db, table: &Table, columns: &[Column]) -> Result<Vec<String>> {
-    let sequences = db.strings(
-        "SELECT a.attname, s.seqrelid::oid, s.seqrelid::regclass, s.seqstart,
-                has_sequence_privilege(s.seqrelid, 'UPDATE') AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')
-         FROM pg_attribute a JOIN pg_sequence s ON s.seqrelid = pg_get_serial_sequence(\0, a.attname)::regclass
-         WHERE a.attrelid = to_regclass(\0) AND a.attnum > 0 AND NOT a.attisdropped AND s.seqincrement > 0",
-        &[table.quoted.as_str().into(); 2],
+/// Why this user would see only a part of a table, if so.
+pub fn hidden_part(db: &Db, table: &Table) -> Result<Option<&'static str>> {
+    const SOME_ROWS: &str = "row-level security applies to it";
+    let found = db.strings(
+        "SELECT row_security_active(c.oid), relkind = 'v', (
+             SELECT count(DISTINCT has_column_privilege(c.oid, attnum, 'SELECT')) > 1 FROM pg_attribute
+             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
+         FROM pg_class c WHERE c.oid = to_regclass(\0)",
+        &[table.quoted.as_str().into()],
     )?;
-    let catch_up = |sequence: &Vec<String>| {
-        let [column, oid, name, start, allowed] = &sequence[..] else { unreachable!("five columns are selected") };
-        if !is_true(allowed) {
-            return Err(Error::Unavailable(format!(
-                "the sequence behind `{column}` must be moved past the new ids, which needs: GRANT USAGE, UPDATE ON SEQUENCE {name} TO {}",
-                Engine::Postgres.quote(&db.list("SELECT current_user", &[])?.concat()),
-            )));
+    match found.concat().iter().map(|answer| is_true(answer)).collect::<Vec<_>>()[..] {
+        [true, ..] => Ok(Some(SOME_ROWS)),
+        [_, _, true] => Ok(Some(SOME_COLUMNS)),
+        // With `row_security` off, the server refuses a view that a policy on any table under it would filter.
+        [_, true, _] => {
+            let read = format!(
+                "SET LOCAL row_security = off; SELECT FROM {} LIMIT 0; SET LOCAL row_security = DEFAULT",
+                table.quoted
+            );
+            match db.run(&read) {
+                Err(Error::Unavailable(message)) if message.contains("row-level security") => Ok(Some(SOME_ROWS)),
+                read => read.map(|()| None),
+            }
         }
-        // A sequence that was restarted and not used since has no last value, so its next one is drawn and compared.
-        Ok(format!(
-            "SELECT setval({oid}, top) FROM (SELECT max({})::bigint AS top FROM {}) ids
-             WHERE CASE WHEN top < {start} THEN false ELSE top > COALESCE(pg_sequence_last_value({oid}), nextval({oid})) END",
-            Engine::Postgres.quote(column),
-            table.quoted,
-        ))
-    };
-    sequences.iter().filter(|sequence| columns.iter().any(|column| column.name == sequence[0])).map(catch_up).collect()
+        _ => Ok(None),
+    }
 }

@@ -8,6 +8,7 @@ pub mod client_options;
 mod connection;
 #[cfg(feature = "postgres")]
 mod login;
+mod narrow_types;
 mod password_file;
 mod service_file;
 #[cfg(feature = "postgres")]
@@ -16,6 +17,7 @@ mod text;
 mod tls;
 #[cfg(feature = "postgres")]
 mod types;
+pub mod writing;
 
 #[cfg(feature = "postgres")]
 pub use connection::Postgres;

@@ -55,7 +55,7 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
     let indexes = format!(
         "SELECT l.name, l.\"unique\", l.origin = 'pk',
                 CASE WHEN NOT l.partial AND i.cid >= 0 AND upper(i.coll) = upper({COLLATION}(?1, i.name)) THEN i.name END,
-                i.desc
+                i.desc, false
          FROM pragma_index_list(?1) l, pragma_index_xinfo(l.name) i WHERE i.key ORDER BY l.name, i.seqno"
     );
     let indexes = db.strings(&indexes, &named)?;

@@ -7,6 +7,7 @@ mod connection;
 pub mod meter;
 #[cfg(feature = "sqlite")]
 mod statement;
+pub mod writing;
 
 #[cfg(feature = "sqlite")]
 pub use connection::Sqlite;
