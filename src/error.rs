@@ -23,6 +23,9 @@ pub enum Error {
     /// The work could not run or could not finish: a server, a disk or a privilege was lacking.
     #[error("{0}")]
     Unavailable(String),
+    /// A statement passed its timeout, and was cancelled.
+    #[error("{0}")]
+    TimedOut(String),
     /// Whoever was reading the output has stopped.
     #[error("the output was closed")]
     ClosedPipe,
@@ -37,7 +40,7 @@ impl Error {
         match self {
             Error::ClosedPipe => 0,
             Error::Input(_) | Error::Rejected(_) => 2,
-            Error::Deadlock(_) | Error::Unavailable(_) => 3,
+            Error::Deadlock(_) | Error::Unavailable(_) | Error::TimedOut(_) => 3,
             Error::Interrupted => 130,
         }
     }

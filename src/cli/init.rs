@@ -1,15 +1,17 @@
 //! `rowgauge init`
 
 use std::path::Path;
+use std::time::Duration;
 
 use clap::Args;
 
 use super::config;
 use crate::dataset::look_alike;
-use crate::db::Db;
+use crate::db::{DEFAULT_TIMEOUT, Db};
 use crate::error::{OnPath, Result, refuse};
 use crate::overwrite::{self, Replaces};
 use crate::stored;
+use crate::units::parse_duration;
 
 /// Write a rowgauge.toml and a dataset shaped like one of your tables, holding none of its values.
 #[derive(Args)]
@@ -26,11 +28,14 @@ pub struct Init {
     /// Replaces the two files if they exist.
     #[arg(long)]
     force: bool,
+    /// Cancels a statement that takes longer. [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
 }
 
 impl Init {
     pub fn run(self) -> Result<()> {
-        let db = Db::open_read_only(&self.db)?;
+        let db = Db::read_within(&self.db.parse()?, self.timeout.or(Some(DEFAULT_TIMEOUT)))?;
         let (spec, name) = look_alike::spec_for(&db, &self.table)?;
         let spec_path =
             format!("datasets/{}.toml", name.to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '_', "-"));

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::db::cost;
+use crate::db::{cost, watchdog};
 use crate::error::{Error, Result};
 use crate::secret;
 use crate::trial::child;
@@ -82,6 +82,10 @@ fn run() -> Result<u8> {
         }
         Err(help) => return Ok(help.print().map(|()| 0)?),
     };
+    // The harness and `seed` have something to clean up, and handle signals themselves.
+    if matches!(command, Command::Init(_) | Command::Export(_) | Command::Import(_) | Command::Gearman(_)) {
+        watchdog::cancel_and_end_on_signal()?;
+    }
     match command {
         Command::Compare(compare) => return compare.run(&words),
         Command::Check(check) => return check.run(&words),

@@ -7,7 +7,7 @@ use crate::db::{Access, Db, DbUrl, ddl, scratch};
 use crate::error::{Result, refuse};
 use crate::interrupt;
 use crate::page::{self, Page};
-use crate::row::Value;
+use crate::row::{Column, Value};
 
 const PAGE_ROWS: usize = 5000;
 
@@ -61,7 +61,7 @@ impl Dataset {
             }
         }
         // With foreign keys on, dropping a table could delete rows from a user's table that refers to it.
-        engine.without_foreign_keys().iter().try_for_each(|sql| db.run(sql))?;
+        db.set(engine.without_foreign_keys())?;
         let whole = ddl::is_transactional(engine).then(|| db.begin()).transpose()?;
         replaced.iter().try_for_each(|table| db.run(&format!("DROP TABLE {}", table.quoted)))?;
         let (mut done, total) = (0, self.tables.iter().map(|table| table.rows.at(n)).sum::<u64>());
@@ -69,7 +69,9 @@ impl Dataset {
             ddl::create(db, &plan.definition)?;
             let this_table = whole.is_none().then(|| db.begin()).transpose()?;
             let table = Table::open(db, &plan.definition.name)?;
-            let columns = table.columns.clone();
+            let is_defined = |column: &Column| plan.definition.columns.iter().any(|own| own.name == column.name);
+            // MySQL may have added an invisible key.
+            let columns: Vec<_> = table.columns.iter().cloned().filter(is_defined).collect();
             let mut batch = Batch::new(db, table, &columns, Mode::Insert, None, true)?;
             let mut rows = 0..plan.rows.at(n);
             let fill = |page: &mut Page| {

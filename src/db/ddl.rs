@@ -143,6 +143,10 @@ pub fn create(db: &Db, table: &TableDef) -> Result<()> {
         Engine::Sqlite => format!("CREATE TABLE {name} (/* {mark} */ {parts})"),
         Engine::Postgres => format!("CREATE TABLE {name} ({parts}); COMMENT ON TABLE {name} IS '{mark}'"),
         Engine::Mysql => {
+            if table.key.is_empty() {
+                // Only MySQL has these, and only for an administrator. For others the server says what it needs.
+                let _ = db.set(&[("sql_require_primary_key", "0"), ("sql_generate_invisible_primary_key", "0")]);
+            }
             format!("CREATE TABLE {name} ({parts}) ENGINE = InnoDB CHARACTER SET utf8mb4 COMMENT '{mark}'")
         }
     })
@@ -189,13 +193,18 @@ pub fn create_copy(db: &Db, name: &str, source: &super::source::Source, key: &[u
     }
     let list: Vec<_> =
         source.expressions.iter().zip(&names).map(|(expression, name)| format!("{expression} AS {name}")).collect();
-    db.run(&format!("CREATE TABLE {name} AS {} LIMIT 0", source.select(&list.join(", "))))?;
+    let no_rows = format!("{} LIMIT 0", source.select(&list.join(", ")));
+    // A server may refuse a table without a key, or give it one of its own.
+    if engine == Engine::Mysql {
+        return db.run(&format!("CREATE TABLE {name} (PRIMARY KEY ({key_list})) AS {no_rows}"));
+    }
+    db.run(&format!("CREATE TABLE {name} AS {no_rows}"))?;
     db.run(&format!("ALTER TABLE {name} ADD PRIMARY KEY ({key_list})"))
 }
 
 /// Removes every row, and the space that they took.
 pub fn empty(db: &Db, table: &Table) -> Result<()> {
-    db.engine().without_foreign_keys().iter().try_for_each(|sql| db.run(sql))?;
+    db.set(db.engine().without_foreign_keys())?;
     match db.engine() {
         Engine::Sqlite => db.run(&format!("DELETE FROM {}", table.quoted)).and_then(|()| db.run("VACUUM")),
         Engine::Postgres => db.run(&format!("TRUNCATE {} CASCADE", table.quoted)),

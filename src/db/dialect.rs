@@ -108,19 +108,19 @@ impl Engine {
     }
 
     /// Lets a session write rows in any order. PostgreSQL allows that to superusers alone.
-    pub fn without_foreign_keys(self) -> &'static [&'static str] {
+    pub fn without_foreign_keys(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Engine::Sqlite => &["PRAGMA foreign_keys = OFF"],
+            Engine::Sqlite => &[("foreign_keys", "OFF")],
             Engine::Postgres => &[],
-            Engine::Mysql => &["SET foreign_key_checks = 0"],
+            Engine::Mysql => &[("foreign_key_checks", "0")],
         }
     }
 
     /// Stops a session from waiting for the disk. For scratch data only.
-    pub fn without_durability(self) -> &'static [&'static str] {
+    pub fn without_durability(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Engine::Sqlite => &["PRAGMA synchronous = OFF"],
-            Engine::Postgres => &["SET synchronous_commit = off"],
+            Engine::Sqlite => &[("synchronous", "OFF")],
+            Engine::Postgres => &[("synchronous_commit", "off")],
             Engine::Mysql => &[],
         }
     }

@@ -23,6 +23,9 @@ pub enum Fetch {
     Copy,
 }
 
+/// Stops the statement that a connection is running. It is called on another thread.
+pub type Cancel = Box<dyn Fn() + Send + Sync>;
+
 pub trait Driver: Send {
     fn fetch(&self, how: Fetch, sql: &str, params: &[Value], columns: &[Column], each: &mut EachRow) -> Result<()>;
 
@@ -42,19 +45,31 @@ pub trait Driver: Send {
     }
 
     fn describe(&self, sql: &str) -> Result<Vec<Column>>;
+
+    fn canceller(&self) -> Cancel;
+
+    /// Changes settings for the rest of the transaction, or outside one for all that this connection does.
+    fn set(&self, settings: &[(&str, &str)]) -> Result<()>;
+
+    /// Whether a pooler stands between, which may have only one server session to give.
+    fn is_pooled(&self) -> bool {
+        false
+    }
 }
 
-pub fn connect(url: &DbUrl, access: Access) -> Result<Box<dyn Driver>> {
+pub fn connect(url: &DbUrl, access: Access, timeout: Option<Duration>) -> Result<Box<dyn Driver>> {
+    // The watchdog cancels first. The server's own limit is for when this process has been killed.
+    let server_timeout = timeout.map(|timeout| timeout.saturating_add(Duration::from_secs(1)));
     match url {
         #[cfg(feature = "sqlite")]
-        DbUrl::Sqlite(path) => Ok(Box::new(super::sqlite::Sqlite::open(path, access)?)),
+        DbUrl::Sqlite(path) => Ok(Box::new(super::sqlite::Sqlite::open(path, access, timeout)?)),
         #[cfg(feature = "postgres")]
         DbUrl::Server(server) if server.engine == Engine::Postgres => {
-            Ok(Box::new(super::postgres::Postgres::connect(server, access)?))
+            Ok(Box::new(super::postgres::Postgres::connect(server, access, server_timeout)?))
         }
         #[cfg(feature = "mysql")]
         DbUrl::Server(server) if server.engine == Engine::Mysql => {
-            Ok(Box::new(super::mysql::Mysql::connect(server, access)?))
+            Ok(Box::new(super::mysql::Mysql::connect(server, access, server_timeout)?))
         }
         _ => refuse!("this rowgauge was built without {}; turn on its Cargo feature", url.engine()),
     }

@@ -24,20 +24,26 @@ mod sqlite;
 pub mod table;
 pub mod turn;
 pub mod url;
+pub mod watchdog;
 mod write_sql;
 
 use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use self::driver::Driver;
 pub use self::driver::Fetch;
 pub use self::engine::Engine;
 pub use self::url::DbUrl;
+use self::watchdog::Watch;
 use crate::error::{Error, Result};
 use crate::meter::activity;
 use crate::page::Page;
 use crate::row::{Column, EachRow, OwnedValue, Value, owned};
+
+/// For a statement on a user's own database, and for a trial.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -55,9 +61,40 @@ pub struct Db(Rc<Connection>);
 pub struct Connection {
     url: DbUrl,
     access: Access,
+    cancelling: Cancelling,
     /// None once a result was given up half way: closing costs less than reading the rest.
-    driver: RefCell<Option<Box<dyn Driver>>>,
+    link: RefCell<Option<Link>>,
     in_transaction: Cell<bool>,
+}
+
+/// What cancels a connection's statements.
+#[derive(Clone, Copy)]
+enum Cancelling {
+    Never,
+    /// A signal, and this timeout if there is one.
+    OnSignal(Option<Duration>),
+}
+
+struct Link {
+    driver: Box<dyn Driver>,
+    watch: Option<Arc<Watch>>,
+}
+
+impl Link {
+    fn open(url: &DbUrl, access: Access, cancelling: Cancelling) -> Result<Link> {
+        let Cancelling::OnSignal(timeout) = cancelling else {
+            return Ok(Link { driver: driver::connect(url, access, None)?, watch: None });
+        };
+        let driver = driver::connect(url, access, timeout)?;
+        Ok(Link { watch: Watch::start(timeout, || driver.canceller()), driver })
+    }
+
+    fn send<T>(&self, is_query: bool, statement: impl FnOnce(&dyn Driver) -> Result<T>) -> Result<T> {
+        match &self.watch {
+            Some(watch) => watch.during(is_query, || statement(&*self.driver)),
+            None => statement(&*self.driver),
+        }
+    }
 }
 
 impl From<Connection> for Db {
@@ -78,15 +115,33 @@ impl Db {
     }
 
     pub(crate) fn connect(url: &DbUrl, access: Access) -> Result<Db> {
-        let driver = RefCell::new(Some(driver::connect(url, access)?));
-        Ok(Connection { url: url.clone(), access, driver, in_transaction: Cell::new(false) }.into())
+        Db::new(url, access, Cancelling::OnSignal(None))
+    }
+
+    /// A read-only session in which no statement takes longer than `timeout`.
+    pub(crate) fn read_within(url: &DbUrl, timeout: Option<Duration>) -> Result<Db> {
+        Db::new(url, Access::ReadOnly, Cancelling::OnSignal(timeout))
+    }
+
+    /// A session that goes on after a signal.
+    pub(crate) fn for_clean_up(url: &DbUrl) -> Result<Db> {
+        Db::new(url, Access::ReadWrite, Cancelling::Never)
+    }
+
+    fn new(url: &DbUrl, access: Access, cancelling: Cancelling) -> Result<Db> {
+        let link = RefCell::new(Some(Link::open(url, access, cancelling)?));
+        Ok(Connection { url: url.clone(), access, cancelling, link, in_transaction: Cell::new(false) }.into())
     }
 
     /// A connection that can write while this one is in the middle of a result.
     ///
     /// On a server that is a second one. On SQLite it is this one, since a second would wait for its lock.
     pub fn beside(&self) -> Result<Db> {
-        if self.engine() == Engine::Sqlite { Ok(self.clone()) } else { Db::connect(self.url(), self.0.access) }
+        if self.engine() == Engine::Sqlite {
+            Ok(self.clone())
+        } else {
+            Db::new(self.url(), self.0.access, self.0.cancelling)
+        }
     }
 
     pub(crate) fn into_connection(self) -> Connection {
@@ -106,14 +161,14 @@ impl Db {
         self.engine().parameter()
     }
 
-    fn driver(&self) -> Result<Ref<'_, dyn Driver>> {
-        if self.0.driver.borrow().is_none() {
+    fn link(&self) -> Result<Ref<'_, Link>> {
+        if self.0.link.borrow().is_none() {
             if self.0.in_transaction.get() {
                 return Err(Error::Unavailable("the transaction ended when a result was given up half way".into()));
             }
-            self.0.driver.replace(Some(driver::connect(self.url(), self.0.access)?));
+            self.0.link.replace(Some(Link::open(self.url(), self.0.access, self.0.cancelling)?));
         }
-        Ok(Ref::map(self.0.driver.borrow(), |driver| driver.as_deref().expect("connected above")))
+        Ok(Ref::map(self.0.link.borrow(), |link| link.as_ref().expect("connected above")))
     }
 
     fn record(&self, sql: &str) {
@@ -139,11 +194,11 @@ impl Db {
         each: &mut EachRow,
     ) -> Result<()> {
         self.record(sql);
-        let driver = self.driver()?;
-        let result = driver.fetch(how, sql, params, columns, each);
-        if driver.is_abandoned() {
-            drop(driver);
-            self.0.driver.take();
+        let link = self.link()?;
+        let result = link.send(true, |driver| driver.fetch(how, sql, params, columns, each));
+        if link.driver.is_abandoned() {
+            drop(link);
+            self.0.link.take();
         }
         result
     }
@@ -152,7 +207,7 @@ impl Db {
     pub fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         self.record(sql);
         let started = (!self.0.in_transaction.get()).then(Instant::now);
-        let matched = self.driver()?.execute(sql, params)?;
+        let matched = self.link()?.send(false, |driver| driver.execute(sql, params))?;
         if let Some(started) = started {
             activity::transaction_ended(started.elapsed());
         }
@@ -162,13 +217,22 @@ impl Db {
     /// Runs a statement that changes no rows: DDL, a setting, or transaction control.
     pub(crate) fn run(&self, sql: &str) -> Result<()> {
         self.record(sql);
-        self.driver()?.run(sql)
+        self.link()?.send(false, |driver| driver.run(sql))
+    }
+
+    /// Changes settings for the rest of the transaction, or outside one for all that this connection does.
+    pub(crate) fn set(&self, settings: &[(&str, &str)]) -> Result<()> {
+        if settings.is_empty() { Ok(()) } else { self.link()?.send(false, |driver| driver.set(settings)) }
+    }
+
+    pub(crate) fn is_pooled(&self) -> Result<bool> {
+        Ok(self.link()?.driver.is_pooled())
     }
 
     /// Sends rows by the server's bulk path, and returns how many it stored.
     fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
         self.record(sql);
-        self.driver()?.load(sql, width, values)
+        self.link()?.send(false, |driver| driver.load(sql, width, values))
     }
 
     pub(crate) fn rows(&self, sql: &str, params: &[Value]) -> Result<Vec<Vec<OwnedValue>>> {
@@ -208,7 +272,7 @@ impl Db {
 
     /// The columns of a query, without running it.
     pub(crate) fn describe(&self, sql: &str) -> Result<Vec<Column>> {
-        self.driver()?.describe(sql)
+        self.link()?.send(true, |driver| driver.describe(sql))
     }
 
     pub(crate) fn version(&self) -> Result<String> {

@@ -4,13 +4,14 @@ use super::source::Source;
 use super::{Db, Engine, mysql};
 use crate::error::Result;
 
-/// By `pg_settings`, since not every version has them all.
-fn seeking(local: bool) -> String {
-    format!(
-        "SELECT set_config(name, '0', {local}) FROM pg_settings WHERE name IN ('enable_seqscan', 'enable_bitmapscan',
-            'enable_sort', 'enable_incremental_sort', 'max_parallel_workers_per_gather', 'jit')"
-    )
-}
+const SEEKING: [(&str, &str); 6] = [
+    ("enable_seqscan", "off"),
+    ("enable_bitmapscan", "off"),
+    ("enable_sort", "off"),
+    ("enable_incremental_sort", "off"),
+    ("max_parallel_workers_per_gather", "0"),
+    ("jit", "off"),
+];
 
 impl Source {
     fn is_steered(&self) -> bool {
@@ -20,7 +21,7 @@ impl Source {
     /// Makes a session seek to each range. Where statistics are missing, or a key has several columns or is
     /// scattered over the table, the planner would scan the whole table for each one.
     pub(crate) fn prepare_for_ranges(&self, db: &Db) -> Result<()> {
-        if self.is_steered() { db.run(&seeking(db.0.in_transaction.get())) } else { Ok(()) }
+        if self.is_steered() { db.set(&SEEKING) } else { Ok(()) }
     }
 
     /// Whether an index leads straight to each page. If not, each one costs a pass over all the rows.
@@ -32,13 +33,14 @@ impl Source {
             return Ok(false);
         }
         let page = self.first_page(1000).text;
+        let seeking = SEEKING.map(|(name, value)| format!("SET LOCAL {name} = {value}")).join("; ");
         let explain = match self.engine {
             Engine::Sqlite => format!("EXPLAIN QUERY PLAN {page}"),
             _ if !self.is_steered() => format!("EXPLAIN {page}"),
             _ if db.0.in_transaction.get() => {
-                format!("SAVEPOINT rowgauge; {}; EXPLAIN {page}; ROLLBACK TO SAVEPOINT rowgauge", seeking(true))
+                format!("SAVEPOINT rowgauge; {seeking}; EXPLAIN {page}; ROLLBACK TO rowgauge; RELEASE rowgauge")
             }
-            _ => format!("BEGIN; {}; EXPLAIN {page}; ROLLBACK", seeking(true)),
+            _ => format!("BEGIN; {seeking}; EXPLAIN {page}; ROLLBACK"),
         };
         let plan = db.strings(&explain, &[])?.concat().join("\n");
         Ok(!["TEMP B-TREE", "filesort", "Sort  (", "-> Sort"].iter().any(|sorting| plan.contains(sorting)))

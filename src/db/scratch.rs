@@ -9,7 +9,8 @@ use tempfile::TempDir;
 
 use super::table::Table;
 use super::url::Server;
-use super::{Access, Db, DbUrl, Engine, cost, mysql};
+use super::{Access, Db, DbUrl, Engine, Transaction, cost, mysql};
+use crate::checksum::fingerprint;
 use crate::error::{Error, OnPath, Result};
 use crate::units;
 
@@ -77,28 +78,24 @@ pub struct ScratchDb {
 
 enum Place {
     File(PathBuf),
-    /// `admin` holds the lock.
-    Server {
-        admin: Db,
-        name: String,
-    },
+    Server { server: DbUrl, _lock: Lock, name: String },
 }
 
 impl ScratchDb {
     /// Makes a database on `server`, or else a file in `folder`.
     pub fn new(server: Option<&Server>, folder: &ScratchFolder) -> Result<ScratchDb> {
-        let id = format!("{:016x}", rand::random::<u64>());
+        let id = format!("{:012x}", rand::random::<u64>() >> 16);
         let Some(server) = server else {
             let path = folder.join(&format!("{id}.sqlite"));
             File::create(&path).on("create", &path)?;
             return Ok(ScratchDb { url: DbUrl::Sqlite(path.clone()), place: Place::File(path) });
         };
-        let admin = Db::connect(&DbUrl::Server(Box::new(server.clone())), Access::ReadWrite)?;
-        let name = format!("{DATABASE_PREFIX}{id}");
-        remove_stale_databases(&admin)?;
-        lock(&admin, &name)?;
-        create(&admin, &name, None).map_err(|error| missing_right(&admin, error))?;
-        Ok(ScratchDb { url: server.with_database(&name), place: Place::Server { admin, name } })
+        let (url, name) = (DbUrl::Server(Box::new(server.clone())), marked_name(&id));
+        remove_stale_databases(&url)?;
+        let _lock = lock(&url, &name)?.ok_or_else(|| Error::Unavailable(format!("{name} is in use")))?;
+        let admin = Db::for_clean_up(&url)?;
+        create(&admin, &name).map_err(|error| missing_right(&admin, error))?;
+        Ok(ScratchDb { url: server.with_database(&name), place: Place::Server { server: url, _lock, name } })
     }
 
     pub fn url(&self) -> &DbUrl {
@@ -144,14 +141,17 @@ impl ScratchDb {
                 // Otherwise the first commit of a trial would wait for this copy to reach the disk.
                 Ok(File::open(to)?.sync_all()?)
             }
-            (Place::Server { admin, name }, Place::Server { name: from, .. }) => {
-                drop_database(admin, name)?;
-                create(admin, name, Some(from))?;
-                if admin.engine() == Engine::Mysql {
-                    mysql::copy::copy_database(&other.connect()?, &self.connect()?)?;
-                    self.settle()?;
+            (Place::Server { server, name, .. }, Place::Server { name: from, .. }) => {
+                let admin = Db::for_clean_up(server)?;
+                drop_database(&admin, name)?;
+                if admin.engine() == Engine::Postgres {
+                    // A pooler keeps its sessions, and a template may have none.
+                    end_sessions(&admin, from)?;
+                    return admin.run(&format!("CREATE DATABASE {name} TEMPLATE {from}"));
                 }
-                Ok(())
+                create(&admin, name)?;
+                mysql::copy::copy_database(&other.connect()?, &self.connect()?)?;
+                self.settle()
             }
             _ => unreachable!("a run has one kind of database"),
         }
@@ -161,7 +161,7 @@ impl ScratchDb {
     pub fn end_sessions(&self) -> Result<()> {
         match &self.place {
             Place::File(_) => Ok(()),
-            Place::Server { admin, name } => end_sessions(admin, name),
+            Place::Server { server, name, .. } => end_sessions(&Db::for_clean_up(server)?, name),
         }
     }
 }
@@ -171,7 +171,7 @@ impl Drop for ScratchDb {
         match &self.place {
             Place::File(path) => remove_sqlite(path),
             // If the server is out of reach, a later run finds the database stale.
-            Place::Server { admin, name } => _ = drop_database(admin, name),
+            Place::Server { server, name, .. } => _ = Db::for_clean_up(server).map(|admin| drop_database(&admin, name)),
         }
     }
 }
@@ -184,32 +184,44 @@ pub fn remove_sqlite(path: &Path) {
     }
 }
 
-fn mark(name: &str) -> String {
-    format!("rowgauge scratch {name}")
+/// The mark is a checksum in the name, so that a database has it from its first moment.
+fn marked_name(id: &str) -> String {
+    format!("{DATABASE_PREFIX}{id}_{}", &fingerprint(&id)[..12])
 }
 
-/// Takes the lock of a scratch database for as long as `admin` is open. False if another session has it.
-fn lock(admin: &Db, name: &str) -> Result<bool> {
-    let sql = match admin.engine() {
+fn is_marked(name: &str) -> bool {
+    let id = name.strip_prefix(DATABASE_PREFIX).and_then(|rest| rest.split_once('_'));
+    id.is_some_and(|(id, _)| marked_name(id) == name)
+}
+
+/// The transaction that holds a scratch database's lock. A session's lock would stay behind on a pooled connection.
+type Lock = Transaction;
+
+/// None if another session has the lock.
+fn lock(server: &DbUrl, name: &str) -> Result<Option<Lock>> {
+    let db = Db::for_clean_up(server)?;
+    let transaction = db.transaction("BEGIN", None)?;
+    let sql = match db.engine() {
         // An advisory lock belongs to the database that it was taken in, so the others are searched too.
         Engine::Postgres => {
             "WITH lock AS (SELECT hashtext(\0) & 2147483647 AS key)
              SELECT (NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = 7471 AND objid = key::oid)
-                     AND pg_try_advisory_lock(7471, key))::int FROM lock"
+                     AND pg_try_advisory_xact_lock(7471, key))::int FROM lock"
         }
         _ => "SELECT GET_LOCK(?, 0)",
     };
-    Ok(admin.number(sql, &[name.into()])? == Some(1))
+    Ok((db.number(sql, &[name.into()])? == Some(1)).then_some(transaction))
 }
 
-fn create(admin: &Db, name: &str, template: Option<&str>) -> Result<()> {
-    let mark = mark(name);
-    if admin.engine() == Engine::Postgres {
-        admin.run(&format!("CREATE DATABASE {name} TEMPLATE {} ENCODING 'UTF8'", template.unwrap_or("template0")))?;
-        return admin.run(&format!("COMMENT ON DATABASE {name} IS '{mark}'"));
+fn create(admin: &Db, name: &str) -> Result<()> {
+    if admin.engine() == Engine::Mysql {
+        return admin.run(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"));
     }
-    admin.run(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"))?;
-    admin.run(&format!("CREATE TABLE {name}.rowgauge_scratch (id INT PRIMARY KEY) COMMENT '{mark}'"))
+    // The locale of a cluster in another encoding does not go with UTF-8.
+    let encoding =
+        admin.list("SELECT pg_encoding_to_char(encoding) FROM pg_database WHERE datname = 'template0'", &[])?;
+    let locale = if encoding == ["UTF8"] { "" } else { "LOCALE 'C'" };
+    admin.run(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8' {locale}"))
 }
 
 fn missing_right(admin: &Db, error: Error) -> Error {
@@ -240,20 +252,16 @@ fn drop_database(admin: &Db, name: &str) -> Result<()> {
     admin.run(&format!("DROP DATABASE IF EXISTS {}", admin.engine().quote(name)))
 }
 
-fn remove_stale_databases(admin: &Db) -> Result<()> {
-    let marked = match admin.engine() {
-        Engine::Postgres => {
-            "SELECT datname, shobj_description(oid, 'pg_database') FROM pg_database WHERE datname LIKE 'rowgauge%'"
-        }
-        _ => {
-            "SELECT table_schema, table_comment FROM information_schema.tables WHERE table_schema LIKE 'rowgauge%' AND table_name = 'rowgauge_scratch'"
-        }
+fn remove_stale_databases(server: &DbUrl) -> Result<()> {
+    let admin = Db::for_clean_up(server)?;
+    let names = match admin.engine() {
+        Engine::Postgres => "SELECT datname FROM pg_database WHERE datname LIKE 'rowgauge%'",
+        _ => "SELECT schema_name FROM information_schema.schemata WHERE schema_name LIKE 'rowgauge%'",
     };
-    for database in admin.strings(marked, &[])? {
-        let name = &database[0];
-        if name.starts_with(DATABASE_PREFIX) && database[1] == mark(name) && lock(admin, name)? {
+    for name in admin.list(names, &[])?.iter().filter(|name| is_marked(name)) {
+        if let Some(_lock) = lock(server, name)? {
             // It may be another user's, and then is theirs to remove.
-            let _ = drop_database(admin, name);
+            let _ = drop_database(&admin, name);
         }
     }
     Ok(())

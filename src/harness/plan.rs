@@ -9,7 +9,7 @@ use crate::cache::{Cache, RedisCache};
 use crate::dataset::Dataset;
 use crate::db::scratch::ScratchFolder;
 use crate::db::source::{Selection, Source};
-use crate::db::{Access, Db, DbUrl};
+use crate::db::{Access, DEFAULT_TIMEOUT, Db, DbUrl};
 use crate::error::{Result, refuse, unknown};
 use crate::job::command::UserCommand;
 use crate::job::workload::{Data, Workload};
@@ -23,7 +23,6 @@ use crate::strategy::{DEFAULT_CHUNK, RowCost};
 use crate::sweep::{Schedule, Sweep};
 use crate::trial::Runner;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REPEATS: u64 = 1000;
 const MAX_ENTRIES: usize = 100;
 
@@ -72,7 +71,7 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
     }
     let folder = ScratchFolder::new()?;
     let version = match (&workload.data, &workload.server) {
-        (Data::Own { url, .. }, _) => Db::connect(url, Access::ReadOnly)?,
+        (Data::Own { url, .. }, _) => Db::read_within(url, Some(timeout))?,
         (_, Some(server)) => Db::connect(&DbUrl::Server(Box::new(server.clone())), Access::ReadOnly)?,
         (_, None) => Db::connect(&DbUrl::Sqlite(folder.join("empty.sqlite")), Access::Create)?,
     }
@@ -98,12 +97,13 @@ fn workload(job: Job, options: &DataOptions, asked: &StrategyOptions, timeout: D
         (None, None, Some(url), Some(selection)) => {
             let keyed = options.key.iter().fold(selection.clone(), Selection::key);
             Data::Own {
-                source: Box::new(Source::open(&Db::connect(url, Access::ReadOnly)?, &keyed)?),
+                source: Box::new(Source::open(&Db::read_within(url, Some(timeout))?, &keyed)?),
+                timeout,
                 url: url.clone(),
             }
         }
         (None, None, Some(url @ DbUrl::Sqlite(path)), None) if path.exists() => {
-            Db::connect(url, Access::ReadOnly)?;
+            Db::read_within(url, Some(timeout))?;
             refuse!("name what to measure in {url} with --table or --query")
         }
         (_, Some(setup), ..) => Data::Setup(UserCommand::parse(setup, asked.reads_env)?),

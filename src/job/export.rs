@@ -81,7 +81,7 @@ pub fn strategies() -> Vec<Strategy> {
             |task| {
                 in_parallel(task, |worker, output| {
                     let source = task.source()?;
-                    let cursor = Cursor::new(&worker.db, source).by_copy();
+                    let cursor = Cursor::new(&worker.db, source).by_bare_copy();
                     output.write_unordered(worker, cursor, |row| {
                         modulo::shard_of(source, row, worker.count) == worker.index
                     })
@@ -97,7 +97,7 @@ pub fn strategies() -> Vec<Strategy> {
                 in_parallel(task, |worker, output| {
                     let source = task.source()?;
                     let cursor =
-                        Cursor::new(&worker.db, source).by_copy().only(source.shard(worker.index, worker.count));
+                        Cursor::new(&worker.db, source).by_bare_copy().only(source.shard(worker.index, worker.count));
                     output.write_unordered(worker, cursor, |_| true)
                 })
             },

@@ -1,5 +1,7 @@
 //! One size of a workload, set up once, from which every trial starts afresh.
 
+use std::time::Duration;
+
 use super::export::COPY_TABLE;
 use crate::db::scratch::{self, ScratchDb, ScratchFolder};
 use crate::db::source::Source;
@@ -34,6 +36,8 @@ pub struct Stage {
     pub source: Option<Source>,
     /// None on a schema whose right result the job does not know.
     pub checks: Option<Vec<TableCheck>>,
+    /// For each statement on the user's own data.
+    pub timeout: Option<Duration>,
     url: DbUrl,
     server: Option<Server>,
     /// Its own tables are never written to. None for the user's own data.
@@ -48,12 +52,13 @@ impl Stage {
     /// The name of an import's file in the scratch folder.
     pub const INPUT: &str = "in.csv";
 
-    pub(super) fn over_own_data(rows: u64, url: &DbUrl, source: Source) -> Stage {
+    pub(super) fn over_own_data(rows: u64, url: &DbUrl, source: Source, timeout: Duration) -> Stage {
         Stage {
             rows,
             data_rows: rows,
             source: Some(source),
             checks: Some(Vec::new()),
+            timeout: Some(timeout),
             url: url.clone(),
             server: None,
             seeded: None,
@@ -74,6 +79,7 @@ impl Stage {
             data_rows: rows,
             source,
             checks,
+            timeout: None,
             url: seeded.url().clone(),
             server,
             seeded: Some(seeded),
@@ -139,7 +145,7 @@ impl Stage {
 
     pub fn remove_copy_table(&self, db: &DbUrl, folder: &ScratchFolder) -> Result<()> {
         if self.server.is_some() {
-            return Db::connect(db, Access::ReadWrite)?.run(&format!("DROP TABLE IF EXISTS {COPY_TABLE}"));
+            return Db::for_clean_up(db)?.run(&format!("DROP TABLE IF EXISTS {COPY_TABLE}"));
         }
         scratch::remove_sqlite(&folder.join(COPY_FILE));
         Ok(())

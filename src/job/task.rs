@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,8 @@ use crate::strategy::{Cursor, RowCost};
 #[derive(Serialize, Deserialize)]
 pub struct Task {
     pub(crate) url: DbUrl,
-    pub(crate) read_only: bool,
+    /// Set on the user's own data, which is only read: the longest that a statement may take.
+    pub(crate) own_data_timeout: Option<Duration>,
     pub(crate) source: Option<Source>,
     pub(crate) out: PathBuf,
     pub(crate) input: PathBuf,
@@ -38,7 +40,10 @@ impl Task {
 
     /// Connects to the database.
     pub fn open(&self) -> Result<Db> {
-        Db::connect(&self.url, if self.read_only { Access::ReadOnly } else { Access::ReadWrite })
+        match self.own_data_timeout {
+            Some(timeout) => Db::read_within(&self.url, Some(timeout)),
+            None => Db::connect(&self.url, Access::ReadWrite),
+        }
     }
 
     /// The table or query that the job is about.

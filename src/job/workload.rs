@@ -11,7 +11,7 @@ use crate::db::scratch::{ScratchDb, ScratchFolder, require_space};
 use crate::db::source::{Selection, Source};
 use crate::db::table::Table;
 use crate::db::url::Server;
-use crate::db::{Access, Db, DbUrl, Engine, ddl};
+use crate::db::{Db, DbUrl, Engine, ddl};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::meter::{
     self,
@@ -27,6 +27,8 @@ pub enum Data {
     Own {
         url: DbUrl,
         source: Box<Source>,
+        /// For each statement.
+        timeout: Duration,
     },
 }
 
@@ -66,8 +68,8 @@ impl Workload {
 
     /// The rows of the user's own source if there are at most `at_most`, or if it can only be measured whole.
     pub fn own_size(&self, at_most: u64) -> Result<Option<(u64, bool)>> {
-        let Data::Own { url, source } = &self.data else { return Ok(None) };
-        let db = Db::connect(url, Access::ReadOnly)?;
+        let Data::Own { url, source, timeout } = &self.data else { return Ok(None) };
+        let db = Db::read_within(url, Some(*timeout))?;
         let bounded = source.can_be_bounded();
         if bounded && source.key_after(&db, None, at_most + 1)?.is_some() {
             return Ok(None);
@@ -77,8 +79,8 @@ impl Workload {
 
     pub fn stage(&self, rows: u64, folder: &ScratchFolder, progress: &mut dyn FnMut(f64)) -> Result<Stage> {
         let seeded = match &self.data {
-            Data::Own { url, source } => {
-                let db = Db::connect(url, Access::ReadOnly)?;
+            Data::Own { url, source, timeout } => {
+                let db = Db::read_within(url, Some(*timeout))?;
                 let last = (source.can_be_bounded() && rows > 0)
                     .then(|| source.key_after(&db, None, rows))
                     .transpose()?
@@ -87,6 +89,7 @@ impl Workload {
                     rows,
                     url,
                     last.map_or_else(|| (**source).clone(), |last| source.bounded(last)),
+                    *timeout,
                 ));
             }
             Data::Dataset(dataset) => {
@@ -97,7 +100,7 @@ impl Workload {
                 )?;
                 let scratch = ScratchDb::new(self.server.as_ref(), folder)?;
                 let db = scratch.connect()?;
-                db.engine().without_durability().iter().try_for_each(|sql| db.run(sql))?;
+                db.set(db.engine().without_durability())?;
                 dataset.fill(&db, rows, progress)?;
                 scratch
             }

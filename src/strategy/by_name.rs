@@ -39,7 +39,7 @@ impl ExportStrategy {
     pub(crate) fn reader(self, db: &Db, source: &Source, chunk: u64) -> Result<Box<dyn Reader>> {
         Ok(match self {
             ExportStrategy::Cursor | ExportStrategy::RangeShards => Box::new(Cursor::new(db, source)),
-            ExportStrategy::Copy => Box::new(Cursor::new(db, source).by_copy()),
+            ExportStrategy::Copy => Box::new(Cursor::new(db, source).by_bare_copy()),
             ExportStrategy::Buffered => Box::new(Cursor::new(db, source).buffered()),
             ExportStrategy::Keyset => Box::new(Keyset::new(db, source, chunk)?),
             ExportStrategy::Offset => Box::new(Offset::new(db, source, chunk)?),

@@ -9,6 +9,7 @@
 //! `copy` streams through PostgreSQL's COPY, in binary where we can spell every column ourselves. It costs the server least.
 
 use crate::db::paging::Filter;
+use crate::db::snapshot::Snapshot;
 use crate::db::source::Source;
 use crate::db::{Db, Fetch};
 use crate::error::Result;
@@ -20,16 +21,29 @@ pub struct Cursor {
     source: Source,
     filter: Filter,
     fetch: Fetch,
+    /// Whether others may be changing the schema.
+    guards_snapshot: bool,
 }
 
 impl Cursor {
     /// Reads `source` from `db`.
     pub fn new(db: &Db, source: &Source) -> Cursor {
-        Cursor { db: db.clone(), source: source.clone(), filter: Filter::default(), fetch: Fetch::Stream }
+        Cursor {
+            db: db.clone(),
+            source: source.clone(),
+            filter: Filter::default(),
+            fetch: Fetch::Stream,
+            guards_snapshot: false,
+        }
     }
 
     /// Reads through COPY on PostgreSQL. Elsewhere it changes nothing.
     pub fn by_copy(self) -> Cursor {
+        Cursor { guards_snapshot: true, ..self.by_bare_copy() }
+    }
+
+    /// As [`Cursor::by_copy`], with no statement but the COPY. It is for a snapshot, or a result that is verified.
+    pub(crate) fn by_bare_copy(self) -> Cursor {
         Cursor { fetch: Fetch::Copy, ..self }
     }
 
@@ -49,6 +63,9 @@ impl Reader for Cursor {
     }
 
     fn read(&mut self, each: &mut EachRow) -> Result<()> {
-        self.source.rows(&self.filter).fetch(&self.db, self.fetch, self.columns(), each)
+        let rows = self.source.rows(&self.filter);
+        let snapshot = if self.guards_snapshot { Snapshot::for_copy(&self.db, &rows.text)? } else { None };
+        rows.fetch(&self.db, self.fetch, self.columns(), each)?;
+        snapshot.map_or(Ok(()), Snapshot::end)
     }
 }

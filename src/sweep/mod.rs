@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::job::{Entry, Job, Need};
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
 use crate::trial::{Arena, Purpose, Runner, Trial};
@@ -172,9 +172,18 @@ impl Sweep {
     /// Runs these entries at one size. They take turns, so that a drift in the machine's speed falls on all alike.
     fn measure(&mut self, rows: u64, active: &[(usize, u64)]) -> Result<Spent> {
         let started = Instant::now();
-        let mut arena = self.arena(rows)?;
+        let arena = self.arena(rows);
         let mut spent =
             Spent { setting_up: started.elapsed().as_secs_f64(), entries: vec![(0.0, 0.0); self.entries.len()] };
+        let mut arena = match arena {
+            // Reading the right result is the least that any strategy does.
+            Err(Error::TimedOut(detail)) => {
+                let point = Point { rows, outcome: Outcome::Timeout, detail: Some(detail), ..Point::default() };
+                active.iter().for_each(|&(index, _)| self.results[index].points.push(point.clone()));
+                return Ok(spent);
+            }
+            arena => arena?,
+        };
         let mut active = active.to_vec();
         // A command that ignores its database is found out on its first trial, before anything else has been spent.
         active.sort_by_key(|&(index, _)| !self.entries[index].strategy.is_command());

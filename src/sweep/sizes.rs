@@ -50,6 +50,9 @@ impl Sweep {
         loop {
             let spent = self.measure(rows, &active)?;
             self.progress.set_position(started.elapsed().as_millis() as u64);
+            if !active.iter().any(|&(index, _)| self.is_sound(index)) {
+                return Ok(());
+            }
             let next = self.within_own_data(&[2 * rows])?[0];
             let standings: Vec<_> = self.results.iter().map(Standing::of).collect();
             active = self.affordable(&active, &standings, &spent, budget - started.elapsed().as_secs_f64());

@@ -139,7 +139,11 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
         cost::meter_sqlite(built_in)?;
     }
     let sessions = File::options().append(true).create(true).open(sessions_path(path))?;
-    activity::start(activity::Recording { counting: purpose.is_counting(), shared_database: task.read_only, sessions });
+    activity::start(activity::Recording {
+        counting: purpose.is_counting(),
+        shared_database: task.own_data_timeout.is_some(),
+        sessions,
+    });
 
     let mut reply = Reply::default();
     let steady = [Metric::Statements, Metric::DbWork, Metric::ServerMemory, Metric::HitRate];

@@ -61,11 +61,8 @@ impl Churner {
     fn connect(&self) -> Result<Db> {
         let db = Db::connect(&self.url, Access::ReadWrite)?;
         // What is left of a write's time is then the wait for its lock.
-        db.engine()
-            .without_durability()
-            .iter()
-            .chain(db.engine().without_foreign_keys())
-            .try_for_each(|sql| db.run(sql))?;
+        db.set(db.engine().without_durability())?;
+        db.set(db.engine().without_foreign_keys())?;
         Ok(db)
     }
 

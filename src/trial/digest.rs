@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use twox_hash::XxHash3_128;
 
@@ -9,7 +10,7 @@ use crate::checksum::{hash_of, read_buffered};
 use crate::csv::records::{Record, Records};
 use crate::csv::{iso_in_utc, truth};
 use crate::db::paging::Sql;
-use crate::db::{Access, Db, DbUrl, Fetch};
+use crate::db::{Db, DbUrl, Fetch};
 use crate::error::{OnPath, Result, refuse};
 use crate::interrupt;
 use crate::number::Decimal;
@@ -23,12 +24,10 @@ pub struct RowSet {
 
 #[derive(Clone)]
 pub enum Place {
-    Query(DbUrl, Sql),
+    /// With its timeout, if it has one.
+    Query(DbUrl, Sql, Option<Duration>),
     /// `ours` files must be in our own dialect to the letter. Others may lack the header and differ in form.
-    Csv {
-        files: Vec<PathBuf>,
-        ours: bool,
-    },
+    Csv { files: Vec<PathBuf>, ours: bool },
 }
 
 /// Each sum wraps, and so ignores the order of the rows.
@@ -114,8 +113,8 @@ impl RowSet {
     pub fn each(&self, each: &mut EachRow) -> Result<()> {
         let mut each = |row: &[Value]| interrupt::check().and_then(|()| each(row));
         match &self.place {
-            Place::Query(url, sql) => {
-                sql.fetch(&Db::connect(url, Access::ReadOnly)?, Fetch::Stream, &self.columns, &mut each)
+            Place::Query(url, sql, timeout) => {
+                sql.fetch(&Db::read_within(url, *timeout)?, Fetch::Stream, &self.columns, &mut each)
             }
             Place::Csv { files, ours } => files.iter().try_for_each(|file| {
                 let mut input = open(file)?;

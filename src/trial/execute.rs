@@ -9,7 +9,7 @@ use super::child::{self, Reply, Request, Work};
 use super::observe::{Observer, Watching};
 use super::{Purpose, Trial};
 use crate::cache::RedisCache;
-use crate::db::{Access, Db, DbUrl, cost};
+use crate::db::{Db, DbUrl, cost};
 use crate::error::{Error, Result, refuse};
 use crate::job::command::{UserCommand, pass_database};
 use crate::job::stage::Stage;
@@ -184,7 +184,7 @@ impl Runner {
         let _ = stage.end_sessions();
         if stage.is_own()
             && db.server().is_some()
-            && let Ok(db) = Db::connect(db, Access::ReadOnly)
+            && let Ok(db) = Db::for_clean_up(db)
         {
             sessions.lines().filter_map(|id| id.parse().ok()).for_each(|id| cost::cancel_session(&db, id));
         }

@@ -69,11 +69,13 @@ impl Runner {
         let files = self.output_files(entry);
         let output = match strategy.destination {
             Destination::File => Some(Place::Csv { files: files.clone(), ours: strategy.is_built_in() }),
-            Destination::Table => copies.then(|| Place::Query(copy_url.clone(), Stage::copy_table_query().into())),
+            Destination::Table => {
+                copies.then(|| Place::Query(copy_url.clone(), Stage::copy_table_query().into(), None))
+            }
         };
         let task = Task {
             url: db.clone(),
-            read_only: stage.is_own(),
+            own_data_timeout: stage.timeout,
             source: stage.source.clone(),
             out: files[0].clone(),
             input: self.folder.join(Stage::INPUT),

@@ -48,7 +48,7 @@ fn first_row(url: &DbUrl, sql: &str) -> Result<Option<String>> {
 impl Verifier {
     pub fn new(job: Job, stage: &Stage, verify_sql: Option<&str>) -> Result<Verifier> {
         let right = |table, columns, sql| {
-            let rows = RowSet { columns, place: Place::Query(stage.url().clone(), sql) };
+            let rows = RowSet { columns, place: Place::Query(stage.url().clone(), sql, stage.timeout) };
             Ok(Right { table, digest: rows.digest()?, rows, known: HashMap::new() })
         };
         let mut rights = Vec::new();
@@ -86,7 +86,7 @@ impl Verifier {
         for right in &mut self.rights {
             let (place, strictness) = match (&right.table, &output) {
                 (Some(table), _) => (
-                    Place::Query(db.clone(), format!("SELECT * FROM {table}").into()),
+                    Place::Query(db.clone(), format!("SELECT * FROM {table}").into(), None),
                     Strictness { ordered: false, ..strictness },
                 ),
                 (None, Some(output)) => (output.clone(), strictness),

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod cancelling;
 mod catalog;
 mod commands;
 mod connecting;
@@ -17,9 +18,12 @@ mod logging_in;
 mod outputs;
 mod paging;
 mod plans;
+mod pooling;
 mod reports;
 mod round_trip;
+mod settings;
 mod shards;
+mod snapshots;
 mod values;
 mod writing;
 

@@ -49,6 +49,16 @@ pub struct Site {
 
 impl Site {
     pub fn new(engine: Engine) -> Site {
+        let server = match engine {
+            Engine::Sqlite => "",
+            Engine::Postgres => "ROWGAUGE_TEST_POSTGRES",
+            Engine::Mysql => "ROWGAUGE_TEST_MYSQL",
+        };
+        Site::on(engine, server)
+    }
+
+    /// On the server that the variable `server` names.
+    pub fn on(engine: Engine, server: &str) -> Site {
         let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("tmp")).unwrap();
         if engine == Engine::Sqlite {
@@ -56,7 +66,7 @@ impl Site {
             std::fs::write(&path, "").unwrap();
             return Site { engine, url: path.display().to_string(), folder, server: None };
         }
-        let admin = setting(if engine == Engine::Postgres { "ROWGAUGE_TEST_POSTGRES" } else { "ROWGAUGE_TEST_MYSQL" });
+        let admin = setting(server);
         let name = format!("test_{:x}", rand::random::<u64>());
         Db::open(&admin).unwrap().execute(&format!("CREATE DATABASE {name}"), &[]).unwrap();
         Site {
@@ -69,6 +79,10 @@ impl Site {
 
     pub fn sqlite() -> Site {
         Site::new(Engine::Sqlite)
+    }
+
+    pub fn database(&self) -> &str {
+        self.url.rsplit('/').next().unwrap()
     }
 
     pub fn by_engine<T>(&self, sqlite: T, postgres: T, mysql: T) -> T {
@@ -155,6 +169,7 @@ impl Site {
         command
             .args(shell_words::split(&line).unwrap())
             .current_dir(&self.folder)
+            .env("HOME", self.folder.path())
             .env("TMPDIR", self.path("tmp"))
             .env_remove("GITHUB_STEP_SUMMARY");
         command

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::row::{Column, Kind, Value};
 
 pub const TABLE_NAMES: &str = "SELECT table_name FROM information_schema.tables
-    WHERE table_schema = DATABASE() AND table_type <> 'VIEW' AND table_name <> 'rowgauge_scratch' ORDER BY 1";
+    WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1";
 
 pub const VIEW_NAMES: &str =
     "SELECT table_name FROM information_schema.views WHERE table_schema = DATABASE() ORDER BY 1";

@@ -2,13 +2,14 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::io::Write;
+use std::time::Duration;
 
 use mysql::prelude::Queryable;
 use mysql::{Conn, LocalInfileHandler};
 
 use super::login::{self, cause};
-use super::values;
-use crate::db::driver::{self, Driver, Fetch};
+use super::{settings, values};
+use crate::db::driver::{self, Cancel, Driver, Fetch};
 use crate::db::row_builder::RowBuilder;
 use crate::db::url::Server;
 use crate::db::{Access, cost};
@@ -16,12 +17,8 @@ use crate::error::{Error, Result};
 use crate::meter::activity;
 use crate::row::{Column, EachRow, Value};
 
-/// Strict mode turns most silent changes into errors. The timeouts let a slow consumer keep its connection.
-const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, sql_select_limit = DEFAULT,
-    net_write_timeout = 86400, net_read_timeout = 3600, wait_timeout = 604800,
-    sql_mode = CONCAT_WS(',', NULLIF(REPLACE(@@sql_mode, 'EMPTY_STRING_IS_NULL', ''), ''), 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')";
-
 pub struct Mysql {
+    server: Server,
     connection: RefCell<Conn>,
     row: RefCell<RowBuilder>,
     abandoned: Cell<bool>,
@@ -31,7 +28,7 @@ impl From<mysql::Error> for Error {
     fn from(error: mysql::Error) -> Error {
         const DEADLOCK: u16 = 1213;
         const DENIED: [u16; 6] = [1044, 1045, 1142, 1143, 1227, 1370];
-        const OUT_OF_RESOURCES: [u16; 8] = [1021, 1030, 1037, 1041, 1114, 1205, 1317, 1969];
+        const OUT_OF_RESOURCES: [u16; 10] = [1021, 1030, 1037, 1041, 1114, 1205, 1317, 1412, 1969, 3024];
         const ENDED: [u16; 4] = [1053, 1152, 1153, 1927];
         let message = cause(&error);
         match &error {
@@ -47,14 +44,19 @@ impl From<mysql::Error> for Error {
 }
 
 impl Mysql {
-    pub fn connect(server: &Server, access: Access) -> Result<Mysql> {
+    pub fn connect(server: &Server, access: Access, statement_timeout: Option<Duration>) -> Result<Mysql> {
         let mut connection = login::connect(server)?;
-        connection.query_drop(SETTINGS)?;
+        connection.query_drop(settings::statements(statement_timeout))?;
         if access == Access::ReadOnly {
             connection.query_drop("SET SESSION TRANSACTION READ ONLY")?;
         }
         activity::session_opened(connection.connection_id().into());
-        Ok(Mysql { connection: RefCell::new(connection), row: RefCell::default(), abandoned: Cell::new(false) })
+        Ok(Mysql {
+            server: server.clone(),
+            connection: RefCell::new(connection),
+            row: RefCell::default(),
+            abandoned: Cell::new(false),
+        })
     }
 
     fn connection(&self) -> Result<RefMut<'_, Conn>> {
@@ -62,17 +64,31 @@ impl Mysql {
     }
 }
 
+/// The message of the last statement's first warning for which `is_fault` holds.
+fn first_warning(connection: &mut Conn, is_fault: impl Fn(u16) -> bool) -> Result<Option<String>> {
+    if connection.warnings() == 0 {
+        return Ok(None);
+    }
+    let warnings: Vec<(String, u16, String)> = connection.query("SHOW WARNINGS")?;
+    if warnings.is_empty() {
+        return Ok(Some("the server gave a warning, which its max_error_count of 0 hides".into()));
+    }
+    Ok(warnings.into_iter().find(|&(_, code, _)| is_fault(code)).map(|(.., message)| message))
+}
+
 /// The rows that the last statement matched, unless it altered or skipped a value, which MySQL only warns of.
 fn matched_exactly(connection: &mut Conn) -> Result<u64> {
     const HARMLESS: [u16; 3] = [1287, 1592, 1681];
     let matched = connection.affected_rows();
-    if connection.warnings() > 0 {
-        let warnings: Vec<(String, u16, String)> = connection.query("SHOW WARNINGS")?;
-        if let Some((.., message)) = warnings.into_iter().find(|(_, code, _)| !HARMLESS.contains(code)) {
-            return Err(Error::Rejected(message));
-        }
-    }
-    Ok(matched)
+    first_warning(connection, |code| !HARMLESS.contains(&code))?.map_or(Ok(matched), |why| Err(Error::Rejected(why)))
+}
+
+/// Fails if the server cut the last result short, or a value in it, which it also only warns of.
+fn require_whole_result(connection: &mut Conn) -> Result<()> {
+    // GROUP_CONCAT was cut; a value passed max_allowed_packet; a limit on recursion or on rows examined; a lost character.
+    const CUT: [u16; 4] = [1260, 1301, 1931, 1977];
+    let cut = |why| Err(Error::Unavailable(format!("the server's result may not be whole: {why}")));
+    first_warning(connection, |code| CUT.contains(&code))?.map_or(Ok(()), cut)
 }
 
 impl Driver for Mysql {
@@ -85,7 +101,8 @@ impl Driver for Mysql {
             row.emit(columns.len(), |place, out| Ok(values::value(&fetched[place], &columns[place], out)), each)
         };
         if how == Fetch::Buffered {
-            return result.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(emit);
+            result.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(emit)?;
+            return require_whole_result(&mut connection);
         }
         while let Some(fetched) = result.next() {
             if let Err(error) = emit(fetched?) {
@@ -95,7 +112,8 @@ impl Driver for Mysql {
                 return Err(error);
             }
         }
-        Ok(())
+        drop(result);
+        require_whole_result(&mut connection)
     }
 
     fn is_abandoned(&self) -> bool {
@@ -122,6 +140,15 @@ impl Driver for Mysql {
         connection.set_local_infile_handler(None);
         loaded?;
         matched_exactly(&mut connection)
+    }
+
+    fn canceller(&self) -> Cancel {
+        let (server, id) = (self.server.clone(), self.connection.borrow().connection_id());
+        Box::new(move || _ = login::connect(&server).map(|mut other| other.query_drop(format!("KILL QUERY {id}"))))
+    }
+
+    fn set(&self, settings: &[(&str, &str)]) -> Result<()> {
+        settings.iter().try_for_each(|(name, value)| self.run(&format!("SET SESSION {name} = {value}")))
     }
 
     fn describe(&self, sql: &str) -> Result<Vec<Column>> {

@@ -11,6 +11,9 @@ mod narrow_types;
 mod option_file;
 mod rollback;
 #[cfg(feature = "mysql")]
+mod settings;
+pub mod snapshot;
+#[cfg(feature = "mysql")]
 mod values;
 pub mod writing;
 

@@ -1,5 +1,6 @@
 //! A PostgreSQL connection. It speaks the simple protocol, where values are the server's own text.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::pin::pin;
 use std::time::Duration;
@@ -8,10 +9,12 @@ use bytes::Bytes;
 use futures_util::{FutureExt, SinkExt, Stream, StreamExt};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
-use super::{binary, login, text, types};
-use crate::db::driver::{self, Driver, Fetch, root_cause};
+use super::pooler::{NEW_TYPE_LOOKUPS, Pooled};
+use super::{binary, login, settings, text, tls, types};
+use crate::db::driver::{self, Cancel, Driver, Fetch, root_cause};
 use crate::db::row_builder::RowBuilder;
 use crate::db::url::Server;
 use crate::db::{Access, cost};
@@ -19,11 +22,8 @@ use crate::error::{Error, Result};
 use crate::meter::activity;
 use crate::row::{Column, EachRow, Value};
 
-/// Fixes every setting that changes how a value is spelled.
-const SETTINGS: &str = "SET DateStyle = ISO; SET IntervalStyle = postgres; SET TimeZone = 'UTC';
-    SET extra_float_digits = 3; SET bytea_output = hex; SET client_min_messages = error";
-
 pub struct Postgres {
+    server: Server,
     /// Taken on drop, which makes the connection say goodbye.
     client: Option<Client>,
     connection: JoinHandle<()>,
@@ -32,6 +32,9 @@ pub struct Postgres {
     row: RefCell<RowBuilder>,
     abandoned: Cell<bool>,
     in_transaction: Cell<bool>,
+    pooled: Option<Pooled>,
+    /// The digits after the point that the type `money` keeps.
+    money_scale: Option<u32>,
 }
 
 impl From<tokio_postgres::Error> for Error {
@@ -56,19 +59,28 @@ impl From<tokio_postgres::Error> for Error {
 }
 
 impl Postgres {
-    pub fn connect(server: &Server, access: Access) -> Result<Postgres> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    pub fn connect(server: &Server, access: Access, statement_timeout: Option<Duration>) -> Result<Postgres> {
+        let runtime = new_runtime()?;
         let (client, connection) = login::connect(&runtime, server)?;
-        let postgres = Postgres {
+        let mut postgres = Postgres {
+            server: server.clone(),
             client: Some(client),
             connection,
             runtime,
             row: RefCell::default(),
             abandoned: Cell::new(false),
             in_transaction: Cell::new(false),
+            pooled: None,
+            money_scale: None,
         };
-        let read_only = if access == Access::ReadOnly { "SET default_transaction_read_only = on;" } else { "" };
-        activity::session_opened(postgres.number(&format!("{SETTINGS}; {read_only} SELECT pg_backend_pid()"))?);
+        let pin = settings::query(access, statement_timeout);
+        let [backend, money_scale, for_each_transaction] = postgres.strings(&pin)?.swap_remove(0);
+        postgres.money_scale = money_scale.parse().ok();
+        if for_each_transaction.is_empty() {
+            activity::session_opened(backend.parse().unwrap_or(0));
+        } else {
+            postgres.pooled = Some(Pooled::new(for_each_transaction));
+        }
         Ok(postgres)
     }
 
@@ -76,17 +88,65 @@ impl Postgres {
         self.client.as_ref().expect("present until dropped")
     }
 
+    /// Behind a pooler, a statement that is not in a transaction takes its settings with it.
+    fn with_settings<'a>(&self, sql: &'a str) -> Cow<'a, str> {
+        match &self.pooled {
+            Some(pooled) if !self.in_transaction.get() => pooled.after_settings(sql).into(),
+            _ => sql.into(),
+        }
+    }
+
     fn exchange(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
         let _idle = self.row.try_borrow_mut().map_err(|_| driver::busy())?;
-        Ok(self.runtime.block_on(self.client().simple_query(sql))?)
+        let send = |sql: &str| self.runtime.block_on(self.client().simple_query(sql));
+        let answer = match self.with_settings(sql) {
+            Cow::Borrowed(sql) => send(sql),
+            Cow::Owned(with_settings) => match send(&with_settings) {
+                // Such as VACUUM, which must be alone in its message.
+                Err(error) if error.code() == Some(&SqlState::ACTIVE_SQL_TRANSACTION) => send(sql),
+                answer => answer,
+            },
+        };
+        if let Some(in_transaction) = leaves_transaction_open(sql) {
+            self.in_transaction.set(in_transaction && answer.is_ok());
+        }
+        Ok(answer?)
+    }
+
+    /// NULL is empty.
+    fn strings<const WIDTH: usize>(&self, sql: &str) -> Result<Vec<[String; WIDTH]>> {
+        let strings = |message: &SimpleQueryMessage| match message {
+            SimpleQueryMessage::Row(row) => Some(std::array::from_fn(|at| row.get(at).unwrap_or_default().to_owned())),
+            _ => None,
+        };
+        Ok(self.exchange(sql)?.iter().filter_map(strings).collect())
     }
 
     fn number(&self, sql: &str) -> Result<u64> {
-        let number = |message: &SimpleQueryMessage| match message {
-            SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
-            _ => None,
+        Ok(self.strings(sql)?.first().and_then(|[number]| number.parse().ok()).unwrap_or(0))
+    }
+
+    /// Keeps one server session for `work`, whose prepared statement takes several messages.
+    fn in_one_session<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.pooled.is_none() || self.in_transaction.get() {
+            return work();
+        }
+        self.run("BEGIN")?;
+        let result = work();
+        if self.abandoned.get() {
+            return result;
+        }
+        let ended = self.run(if result.is_ok() { "COMMIT" } else { "ROLLBACK" });
+        result.and_then(|done| ended.map(|()| done))
+    }
+
+    fn prepare(&self, sql: &str) -> Result<Vec<Column>> {
+        let statement = self.runtime.block_on(self.client().prepare(sql))?;
+        let column = |described: &tokio_postgres::Column| match types::column(described) {
+            money if money.sql_type == "money" => Column { limit: self.money_scale, ..money },
+            column => column,
         };
-        Ok(self.exchange(sql)?.iter().find_map(number).unwrap_or(0))
+        Ok(statement.columns().iter().map(column).collect())
     }
 
     /// Enters the runtime only when nothing has arrived, and calls `each` outside it, where it may use another connection.
@@ -103,10 +163,11 @@ impl Postgres {
     }
 
     fn read(&self, how: Fetch, sql: &str, columns: &[Column], each: &mut EachRow) -> Result<()> {
-        let row = &mut *self.row.try_borrow_mut().map_err(|_| driver::busy())?;
         if how == Fetch::Copy {
-            return self.copy_out(sql, columns, row, each);
+            return self.in_one_session(|| self.copy_out(sql, columns, each));
         }
+        let row = &mut *self.row.try_borrow_mut().map_err(|_| driver::busy())?;
+        let sql = &*self.with_settings(sql);
         let mut emit = |message: &SimpleQueryMessage| {
             let SimpleQueryMessage::Row(values) = message else { return Ok(()) };
             let value = |place, scratch| {
@@ -121,7 +182,8 @@ impl Postgres {
     }
 
     /// The server sends each row as a message of its own.
-    fn copy_out(&self, sql: &str, columns: &[Column], row: &mut RowBuilder, each: &mut EachRow) -> Result<()> {
+    fn copy_out(&self, sql: &str, columns: &[Column], each: &mut EachRow) -> Result<()> {
+        let row = &mut *self.row.try_borrow_mut().map_err(|_| driver::busy())?;
         let forms: Option<Vec<_>> = columns.iter().map(binary::Form::of).collect();
         let copy = format!("COPY ({sql}\n) TO STDOUT (FORMAT {})", if forms.is_some() { "binary" } else { "text" });
         self.drain(self.runtime.block_on(self.client().copy_out(&copy))?, |message| match &forms {
@@ -132,11 +194,13 @@ impl Postgres {
 
     /// Counts the rows that `read` examines, by the session's own statistics. They are exact only within a transaction.
     fn counting_work(&self, read: impl FnOnce() -> Result<()>) -> Result<()> {
-        let (begin, end) = if self.in_transaction.get() { ("", "") } else { ("BEGIN;", "; COMMIT") };
+        let was_in_transaction = self.in_transaction.get();
+        let (begin, end) = if was_in_transaction { ("", "") } else { ("BEGIN;", "; COMMIT") };
         let examined = cost::POSTGRES_SESSION_WORK;
         let before = self.number(&format!("{begin} SET LOCAL max_parallel_workers_per_gather = 0; {examined}"))?;
         read()?;
         activity::DB_WORK.add(self.number(&format!("{examined}{end}"))?.saturating_sub(before));
+        self.in_transaction.set(was_in_transaction);
         activity::METERING_ROUND_TRIPS.add(2);
         Ok(())
     }
@@ -161,17 +225,14 @@ impl Driver for Postgres {
     }
 
     fn run(&self, sql: &str) -> Result<()> {
-        if sql.starts_with("BEGIN") || sql == "COMMIT" || sql == "ROLLBACK" {
-            self.in_transaction.set(sql.starts_with("BEGIN"));
-        }
         self.exchange(sql).map(drop)
     }
 
     fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
         // Small pieces let the server work on one while we spell the next.
         const ROWS_PER_PIECE: usize = 256;
-        let _idle = self.row.try_borrow_mut().map_err(|_| driver::busy())?;
-        self.runtime.block_on(async {
+        let copy = async {
+            self.row.try_borrow().map_err(|_| driver::busy())?;
             let mut sink = pin!(self.client().copy_in::<_, Bytes>(sql).await?);
             for rows in values.chunks(ROWS_PER_PIECE * width) {
                 let mut piece = Vec::with_capacity(rows.iter().map(|value| value.byte_len() + 12).sum());
@@ -179,13 +240,65 @@ impl Driver for Postgres {
                 sink.send(piece.into()).await?;
             }
             Ok(sink.finish().await?)
-        })
+        };
+        self.in_one_session(|| self.runtime.block_on(copy))
     }
 
     fn describe(&self, sql: &str) -> Result<Vec<Column>> {
-        let statement = self.runtime.block_on(self.client().prepare(sql))?;
-        Ok(statement.columns().iter().map(types::column).collect())
+        let Some(pooled) = &self.pooled else { return self.prepare(sql) };
+        self.in_one_session(|| {
+            self.run(&format!("{} SAVEPOINT rowgauge_describe", pooled.prepare_type_lookups()))?;
+            let columns = self.prepare(sql);
+            let undo = if columns.is_ok() { "" } else { "ROLLBACK TO rowgauge_describe;" };
+            let new = self.strings(&format!("{undo} RELEASE rowgauge_describe; {NEW_TYPE_LOOKUPS}"))?;
+            self.run(&pooled.remove_type_lookups(new.into_iter().map(Into::into)))?;
+            columns
+        })
     }
+
+    fn canceller(&self) -> Cancel {
+        let (token, server) = (self.client().cancel_token(), self.server.clone());
+        Box::new(move || {
+            if let (Ok(runtime), Ok(tls)) = (new_runtime(), tls::connector(&server)) {
+                let _ = runtime.block_on(token.cancel_query(tls));
+            }
+        })
+    }
+
+    fn set(&self, settings: &[(&str, &str)]) -> Result<()> {
+        let statements = |scope: &str| -> String {
+            settings.iter().map(|(name, value)| format!("SET {scope} {name} = {value};")).collect()
+        };
+        match &self.pooled {
+            _ if self.in_transaction.get() => self.run(&statements("LOCAL")),
+            Some(pooled) => {
+                pooled.add_settings(&statements("LOCAL"));
+                Ok(())
+            }
+            None => self.run(&statements("SESSION")),
+        }
+    }
+
+    fn is_pooled(&self) -> bool {
+        self.pooled.is_some()
+    }
+}
+
+/// None for a statement that neither begins nor ends a transaction.
+fn leaves_transaction_open(sql: &str) -> Option<bool> {
+    let mut words = sql.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    let is_any = |word: &str, any: &[&str]| any.iter().any(|other| word.eq_ignore_ascii_case(other));
+    match words.next()? {
+        first if is_any(first, &["BEGIN", "START"]) => Some(true),
+        first if is_any(first, &["COMMIT", "END", "ROLLBACK", "ABORT"]) => {
+            Some(words.take(2).any(|word| is_any(word, &["TO", "CHAIN"])))
+        }
+        _ => None,
+    }
+}
+
+fn new_runtime() -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 impl Drop for Postgres {

@@ -10,7 +10,12 @@ mod connection;
 mod login;
 mod narrow_types;
 mod password_file;
+#[cfg(feature = "postgres")]
+mod pooler;
 mod service_file;
+#[cfg(feature = "postgres")]
+mod settings;
+pub mod snapshot;
 #[cfg(feature = "postgres")]
 mod text;
 #[cfg(feature = "postgres")]

@@ -10,14 +10,14 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::catalog::{COLLATION, kind_of};
+use super::lock_wait;
 use super::statement::Statement;
 use crate::db::Access;
 use crate::db::dialect::SQLITE_HASH;
-use crate::db::driver::{Driver, Fetch};
+use crate::db::driver::{Cancel, Driver, Fetch};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::row::{Column, EachRow, Value};
 
-const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const STATEMENTS_CACHED: usize = 8;
 
 pub struct Sqlite {
@@ -40,7 +40,7 @@ impl From<rusqlite::Error> for Error {
 }
 
 impl Sqlite {
-    pub fn open(path: &Path, access: Access) -> Result<Sqlite> {
+    pub fn open(path: &Path, access: Access, timeout: Option<Duration>) -> Result<Sqlite> {
         if access != Access::Create {
             std::fs::metadata(path).on("open", path)?;
         }
@@ -53,7 +53,7 @@ impl Sqlite {
         let absolute = std::path::absolute(path).on("open", path)?;
         let open = |flags| -> rusqlite::Result<Connection> {
             let connection = Connection::open_with_flags(&absolute, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-            connection.busy_timeout(LOCK_TIMEOUT)?;
+            lock_wait::limit(&connection, timeout);
             connection.query_row("PRAGMA schema_version", [], |_| Ok(()))?;
             connection.create_scalar_function(SQLITE_HASH, -1, FunctionFlags::SQLITE_DETERMINISTIC, hash)?;
             connection.create_scalar_function(COLLATION, 2, FunctionFlags::SQLITE_DIRECTONLY, collation)?;
@@ -107,6 +107,15 @@ impl Driver for Sqlite {
 
     fn run(&self, sql: &str) -> Result<()> {
         self.step_through(sql, &[], &mut |_| Ok(()))
+    }
+
+    fn canceller(&self) -> Cancel {
+        let handle = self.connection.get_interrupt_handle();
+        Box::new(move || handle.interrupt())
+    }
+
+    fn set(&self, settings: &[(&str, &str)]) -> Result<()> {
+        settings.iter().try_for_each(|(name, value)| self.run(&format!("PRAGMA {name} = {value}")))
     }
 
     fn describe(&self, sql: &str) -> Result<Vec<Column>> {

@@ -4,6 +4,8 @@ pub mod catalog;
 #[cfg(feature = "sqlite")]
 mod connection;
 #[cfg(feature = "sqlite")]
+mod lock_wait;
+#[cfg(feature = "sqlite")]
 pub mod meter;
 #[cfg(feature = "sqlite")]
 mod statement;

@@ -11,8 +11,9 @@ use super::parts::Shard;
 use super::pipeline::{Progress, Tally};
 use crate::csv::{CsvWriter, Encoder};
 use crate::db::paging::Filter;
+use crate::db::snapshot::{self, Snapshot};
 use crate::db::source::{KeySearch, Selection, Source};
-use crate::db::{Access, Connection, Db, DbUrl, Engine, planner, snapshot};
+use crate::db::{Access, Connection, Db, DbUrl, Engine, planner};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::meter::machine;
 use crate::row::{Reader, Writer};
@@ -217,26 +218,42 @@ impl<'a> Export<'a> {
     fn write(&mut self, db: &Db, out: &mut (dyn Write + Send)) -> Result<(Exported, Source)> {
         use ExportStrategy::*;
         let paged = matches!(self.strategy, Some(Keyset | Offset | RangeShards)) || self.workers > Some(1);
-        let mut state = Some(snapshot::begin(db)?);
-        let (source, filter) = self.open(db, if paged { KeySearch::Scan } else { KeySearch::Catalog })?;
+        // Without snapshots, only a single statement sees one state.
+        let in_one_statement = if paged { snapshot::lacking(db, &self.selection)? } else { None };
+        if let (Some(reason), Some(strategy)) = (&in_one_statement, self.strategy) {
+            refuse!("{strategy} could mix several states of the data: {reason}; drop --strategy");
+        }
+        let search = if paged && in_one_statement.is_none() { KeySearch::Scan } else { KeySearch::Catalog };
+        let mut snapshot = Snapshot::begin(db, &self.selection)?;
+        let (mut source, mut filter) = self.open(db, search)?;
         let workers = self.workers.map_or_else(|| default_workers(db.engine(), &source), |workers| workers as usize);
         let (large, may_choose) = (self.is_large(&source), self.strategy.is_none() && self.shard.is_none());
         let in_ranges = match self.workers {
             _ if !may_choose => self.strategy == Some(RangeShards),
+            _ if in_one_statement.is_some() => false,
             // The file is the same on one connection.
             Some(2..) => source.lacks_ranges().is_none() && self.pages_cheaply(db, &source)?,
             _ if !large || !source.is_in_table_key_order() => false,
             _ if source.is_scattered(db)? => planner::prefer_sorting(db).map(|()| false)?,
+            // A pooler may have no second session to give while the first is held.
+            _ if db.is_pooled()? => false,
             _ => workers > 1 && db.engine().shares_snapshots_freely() && source.seeks(db)?,
         };
         if in_ranges {
-            let ranges = Ranges::new(&source, self.chunk)?;
-            drop(state.take());
-            match snapshot::share(db, &source, workers) {
-                Ok(connections) => return Ok((self.in_parallel(connections, &source, &ranges, out)?, source.clone())),
+            Ranges::new(&source, self.chunk)?;
+            match snapshot.share(workers) {
+                Ok(mut connections) => {
+                    // The readers may see a later state, in which the key has to be proved again.
+                    let reader = Db::from(connections.pop().expect("there is at least one"));
+                    let source = Source::resolve(&reader, &self.selection, search)?;
+                    connections.push(reader.into_connection());
+                    let ranges = Ranges::new(&source, self.chunk)?;
+                    return Ok((self.in_parallel(connections, &source, &ranges, out)?, source.clone()));
+                }
                 // No one asked for several connections, so a limit on them is no reason to fail.
                 Err(Error::Unavailable(_)) if self.strategy.is_none() && self.workers.is_none() => {
-                    state = Some(snapshot::begin(db)?)
+                    snapshot = Snapshot::begin(db, &self.selection)?;
+                    (source, filter) = self.open(db, search)?;
                 }
                 Err(error) => return Err(error),
             }
@@ -245,12 +262,12 @@ impl<'a> Export<'a> {
         let chunk = self.chunk.unwrap_or(DEFAULT_CHUNK);
         let mut reader: Box<dyn Reader> = match strategy {
             Keyset if self.shard.is_some() => Box::new(self::Keyset::new(db, &source, chunk)?.only(filter)),
-            _ if self.shard.is_some() => Box::new(self::Cursor::new(db, &source).by_copy().only(filter)),
+            _ if self.shard.is_some() => Box::new(self::Cursor::new(db, &source).by_bare_copy().only(filter)),
             _ => strategy.reader(db, &source, chunk)?,
         };
         let mut csv = CsvWriter::new(out).spreadsheet(self.encoder.spreadsheet);
         let rows = self.tally.pump(&mut reader, &mut csv, |row, csv| csv.write(row))?;
-        drop(state);
+        snapshot.end()?;
         Ok((Exported { rows, strategy, workers: 1, resumed_rows: 0 }, source))
     }
 
@@ -264,7 +281,10 @@ impl<'a> Export<'a> {
         let count = connections.len();
         let mut sink = |lines: &[u8], rows| self.tally.add(rows).and_then(|()| Ok(out.write_all(lines)?));
         let output = SharedOutput::new(&mut sink, source, self.encoder, RowCost::default())?;
-        let rows = workers::run(connections, |worker| output.write_ranges(worker, source, ranges))?;
+        let rows = workers::run(connections, |worker| {
+            let rows = output.write_ranges(worker, source, ranges)?;
+            snapshot::verify(&worker.db).map(|()| rows)
+        })?;
         out.flush()?;
         self.tally.report(Some(1.0));
         Ok(Exported { rows, strategy: ExportStrategy::RangeShards, workers: count, resumed_rows: 0 })

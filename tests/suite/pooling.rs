@@ -1,0 +1,54 @@
+//! PgBouncer in transaction mode, with one server session for all of a database's clients.
+
+use std::process::Command;
+
+use rowgauge::{Export, ExportStrategy, Import, Mode, Selection};
+
+use crate::support::*;
+
+fn pooled(site: &Site) -> String {
+    format!("{}/{}", setting("ROWGAUGE_TEST_PGBOUNCER").rsplit_once('/').unwrap().0, site.database())
+}
+
+/// What the next client finds on the pooled session.
+fn left_behind(url: &str) -> String {
+    let state = "SELECT string_agg(name || '=' || setting, ' ') FROM pg_settings WHERE source = 'session' AND name <> 'application_name'
+        UNION ALL SELECT string_agg(name, ' ') FROM pg_prepared_statements
+        UNION ALL SELECT string_agg(locktype, ' ') FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
+        UNION ALL SELECT string_agg(relname, ' ') FROM pg_class WHERE relnamespace = pg_my_temp_schema()";
+    printed(Command::new("psql").args(["-XAt", url, "-c", state]).output().unwrap(), 0).trim().to_owned()
+}
+
+#[test]
+#[ignore = "needs PgBouncer: run scripts/test"]
+fn nothing_of_ours_stays_on_a_pooled_postgres_session() {
+    let site = Site::new(Engine::Postgres);
+    site.sql(&format!("ALTER DATABASE {} SET TimeZone = 'Asia/Tokyo'", site.database()));
+    site.sql(
+        "CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TYPE size AS ENUM ('s', 'm');
+         CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMPTZ, mood mood); CREATE TABLE sizes (size size)",
+    );
+    let (url, before) = (pooled(&site), left_behind(&pooled(&site)));
+    let rows: String = (1..=70_000).map(|id| format!("{id},2024-01-02 03:04:05+00,glad\n")).collect();
+    let csv = format!("id,at,mood\n{rows}");
+    for mode in [Mode::Insert, Mode::Upsert] {
+        Import::new(&url, "t").mode(mode).from_file(site.write("in.csv", &csv)).unwrap();
+        assert_eq!(left_behind(&url), before, "{mode:?}");
+    }
+    site.sql("ANALYZE t");
+    let export = || Export::new(&url, Selection::table("t"));
+    for strategy in [None, Some(ExportStrategy::Cursor), Some(ExportStrategy::Keyset)] {
+        assert!(text(export().strategy(strategy)).unwrap() == csv, "{strategy:?}");
+        assert_eq!(left_behind(&url), before, "{strategy:?}");
+    }
+    export().resume(true).to_file(site.path("out.csv")).unwrap();
+    assert!(site.read("out.csv") == csv);
+    assert!(text(Export::new(&url, Selection::query("SELECT mood FROM t, nowhere"))).is_err());
+    site.run(&format!("compare --db {url} --table t --strategy copy,keyset --rows 100 --repeats 1"), 0);
+
+    let db = rowgauge::Db::open(&url).unwrap();
+    ["t", "sizes"].iter().for_each(|table| _ = rowgauge::Source::open(&db, &Selection::table(*table)).unwrap());
+    db.execute("VACUUM t", &[]).unwrap();
+    assert_eq!(left_behind(&url), before);
+    assert!(rowgauge::Db::open_read_only(&url).unwrap().execute("DELETE FROM t", &[]).is_err());
+}
