@@ -175,8 +175,8 @@ impl Target {
     pub fn numbered_rows(&self, rows: usize) -> String {
         let table = &self.table.quoted;
         let parameters = self.all(|at| match (self.engine, self.columns[at].kind) {
-            // In a UNION, MariaDB cuts a bare parameter to its length modulo 65,536. A key cannot have this cast, which
-            // would clash with its collation: see `needs_own_statement`.
+            // In a UNION, MariaDB cuts a bare parameter to its length modulo 65,536, or crashes. A key cannot have
+            // this cast, which would clash with its collation: see `needs_own_statement`.
             (Engine::Mysql, Kind::Text) if !self.key.contains(&at) => "CAST(? AS CHAR)".to_owned(),
             _ => self.parameter(at),
         });
@@ -199,10 +199,11 @@ impl Target {
         }
     }
 
-    /// Whether one of these rows has a key too long for [`Target::numbered_rows`].
+    /// Whether one of these rows has a value too long to be a bare parameter in [`Target::numbered_rows`].
     pub fn needs_own_statement(&self, params: &[Value]) -> bool {
         const LONGEST_VARCHAR: usize = 16_383;
-        let is_long = |row: &[Value]| self.key.iter().any(|&at| row[at].byte_len() > LONGEST_VARCHAR);
+        let is_bare = |at| self.key.contains(&at) || !matches!(self.columns[at].kind, Kind::Text | Kind::Blob);
+        let is_long = |row: &[Value]| (0..row.len()).any(|at| row[at].byte_len() > LONGEST_VARCHAR && is_bare(at));
         self.engine == Engine::Mysql && self.mode == Mode::Update && params.chunks(self.columns.len()).any(is_long)
     }
 

@@ -15,6 +15,7 @@ on!([postgres]:
 on!([sqlite postgres]: an_upsert_ignores_an_index_that_compares_otherwise);
 on!(servers: some_columns_are_not_exported_as_the_table);
 on!([mysql]: a_write_that_reaches_myisam_is_refused, a_merge_tables_key_loses_no_row, a_mariadb_sequence_is_moved);
+on!([mysql]: an_upsert_minds_an_index_that_the_user_cannot_see);
 on!([sqlite]: a_triggers_refusal_names_its_line, a_name_is_no_conflict_clause, a_view_is_written_by_its_triggers);
 
 /// Defines a trigger or routine. It may hold semicolons, and MySQL cannot prepare it.
@@ -155,6 +156,16 @@ fn some_columns_are_not_exported_as_the_table(site: &Site) {
     import(&user(site, &["SELECT (id), INSERT (id) ON t"]), "id\n4\n5\n").unwrap();
     let all = user(site, &["SELECT (id, pay) ON t"]);
     says(site.run(&format!("export --db {all} --table t --out -"), 0), &["id,pay 1,2.00 2,1.50 3, 4, 5,"]);
+}
+
+fn an_upsert_minds_an_index_that_the_user_cannot_see(site: &Site) {
+    site.sql("CREATE TABLE t (id INT PRIMARY KEY, slot INT DEFAULT 0 UNIQUE, n INT); INSERT INTO t VALUES (1, 0, 0)");
+    let url = user(site, &["SELECT (id, n), INSERT (id, n), UPDATE (id, n) ON t"]);
+    refused(
+        Import::new(&url, "t").mode(Mode::Upsert).key("id").from_file(site.write("in.csv", "id,n\n2,5\n")),
+        &["unique index"],
+    );
+    assert_eq!(site.table("t"), "id,slot,n\n1,0,0\n");
 }
 
 fn row_security_and_views_take_imports(site: &Site) {

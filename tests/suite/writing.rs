@@ -347,6 +347,8 @@ fn long_values_are_updated_whole(site: &Site) {
         let stored = site.rows("SELECT CHAR_LENGTH(words), LENGTH(bytes), CHAR_LENGTH(doc) - 2 FROM t WHERE k = 'b'");
         assert_eq!(stored, [format!("{length}|{length}|{length}")]);
     }
-    let csv = format!("k,words\na,y\n{},y\n", "k".repeat(65_536 + 9));
-    assert_eq!(site.import(csv, "t", Mode::Update, 9).unwrap().written.unmatched, 1);
+    for length in [16_383, 16_384, 65_536 + 9] {
+        let csv = format!("k,words\na,y\n{},y\n", "k".repeat(length));
+        assert_eq!(site.import(csv, "t", Mode::Update, 9).unwrap().written.unmatched, 1);
+    }
 }

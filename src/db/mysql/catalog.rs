@@ -61,6 +61,8 @@ pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>>
     );
     table.add_indexes(&db.strings(&indexes, &named)?);
     table.has_unenforced_keys = doubtful && table.has_other_unique_index;
+    // The catalog leaves out the indexes on columns that this user cannot see.
+    table.has_other_unique_index |= db.describe(&format!("SELECT * FROM {}", table.quoted)).is_err();
     Ok(Some(table))
 }
 
