@@ -308,7 +308,9 @@ fn a_merge_tables_key_loses_no_row(site: &Site) {
         "CREATE TABLE a {columns} ENGINE = MyISAM; CREATE TABLE b LIKE a; CREATE TABLE t {columns} ENGINE = MERGE UNION = (a, b);
          INSERT INTO a VALUES (1, 1), (2, 1), (3, 1); INSERT INTO b VALUES (2, 2), (3, 2)"
     ));
-    loses_no_row(site, Selection::table("t"), Some("does not enforce its keys"));
+    assert_eq!(sorted_lines(&site.table("t")), ["1,1", "2,1", "2,2", "3,1", "3,2", "k,n"]);
+    let resumable = site.export(Selection::table("t")).resume(true).chunk(2);
+    refused(resumable.to_file(site.path("out.csv")), &["does not enforce its keys"]);
 }
 
 fn a_mariadb_sequence_is_moved(site: &Site) {
