@@ -69,9 +69,9 @@ impl Dataset {
             ddl::create(db, &plan.definition)?;
             let this_table = whole.is_none().then(|| db.begin()).transpose()?;
             let table = Table::open(db, &plan.definition.name)?;
-            let is_defined = |column: &Column| plan.definition.columns.iter().any(|own| own.name == column.name);
+            let is_defined = |column: &&Column| plan.definition.columns.iter().any(|own| own.name == column.name);
             // MySQL may have added an invisible key.
-            let columns: Vec<_> = table.columns.iter().cloned().filter(is_defined).collect();
+            let columns: Vec<_> = table.columns.iter().filter(is_defined).cloned().collect();
             let mut batch = Batch::new(db, table, &columns, Mode::Insert, None, true)?;
             let mut rows = 0..plan.rows.at(n);
             let fill = |page: &mut Page| {

@@ -41,11 +41,10 @@ fn copy(site: &Site) -> String {
 
 fn values_are_spelled_as_copy_spells_them(site: &Site) {
     site.sql("CREATE TYPE mood AS ENUM ('so so', 'glad'); CREATE DOMAIN code AS varchar(4); CREATE EXTENSION citext; CREATE EXTENSION isn");
+    let has_infinite_numerics = site.rows("SELECT current_setting('server_version_num')::int >= 140000") == ["t"];
+    let lowest = if has_infinite_numerics { "-Infinity" } else { "-1e40" };
     let binary: &[(&str, &[&str])] = &[
-        (
-            "numeric",
-            &["1e40", "0.123456789012345678901234567890123", "2.500", "NaN", "-Infinity", "-0.00001", "10000", "0"],
-        ),
+        ("numeric", &["1e40", "0.123456789012345678901234567890123", "2.500", "NaN", lowest, "-0.00001", "10000", "0"]),
         (
             "timestamp",
             &[

@@ -31,7 +31,7 @@ const PINNED: &[&str] = &[
     "net_write_timeout = 86400",
     "net_read_timeout = 3600",
     "wait_timeout = 604800",
-    "innodb_lock_wait_timeout = GREATEST(@@innodb_lock_wait_timeout, 50)",
+    "innodb_lock_wait_timeout = CAST(GREATEST(@@innodb_lock_wait_timeout, 50) AS UNSIGNED)",
 ];
 
 const PINNED_ON_MARIADB: &[&str] = &[
