@@ -47,7 +47,7 @@ mod units;
 pub use crate::cache::{Cache, MemoryCache, RedisCache};
 #[doc(hidden)]
 pub use crate::cli::main as cli_main;
-pub use crate::csv::{CsvOptions, CsvReader, CsvWriter, DateOrder, DecimalMark, Skipped};
+pub use crate::csv::{CsvFormat, CsvOptions, CsvReader, CsvWriter, DateOrder, DecimalMark, Escape, Reading, Skipped};
 pub use crate::dataset::Dataset;
 pub use crate::db::Db;
 pub use crate::db::batch::{Mode, Written};

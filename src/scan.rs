@@ -2,7 +2,13 @@
 
 /// Whether `text` holds any of four bytes. Most values are too short for `memchr` to repay its set-up.
 #[inline(always)]
-pub fn has_any(text: &[u8], wanted: [u8; 4]) -> bool {
+pub fn has_any(text: &[u8], [a, b, c, d]: [u8; 4]) -> bool {
+    has(text, |byte| (byte == a) | (byte == b) | (byte == c) | (byte == d))
+}
+
+/// Whether `text` holds a byte that is `wanted`, which must have no branch and must not want zero.
+#[inline(always)]
+pub fn has(text: &[u8], wanted: impl Fn(u8) -> bool + Copy) -> bool {
     if let Some(last) = text.last_chunk::<16>() {
         for block in text.as_chunks::<16>().0 {
             if in_block(block, wanted) {
@@ -19,17 +25,17 @@ pub fn has_any(text: &[u8], wanted: [u8; 4]) -> bool {
         block[..4].copy_from_slice(first);
         block[4..8].copy_from_slice(last);
     } else {
-        return text.iter().any(|byte| wanted.contains(byte));
+        return text.iter().any(|&byte| wanted(byte));
     }
     in_block(&block, wanted)
 }
 
 /// Without a branch, this compiles to a few vector compares.
 #[inline(always)]
-fn in_block(block: &[u8; 16], [a, b, c, d]: [u8; 4]) -> bool {
+fn in_block(block: &[u8; 16], wanted: impl Fn(u8) -> bool) -> bool {
     let mut found = false;
     for &byte in block {
-        found |= (byte == a) | (byte == b) | (byte == c) | (byte == d);
+        found |= wanted(byte);
     }
     found
 }

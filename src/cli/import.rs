@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::progress::Meter;
-use crate::csv::CsvOptions;
+use crate::csv::{CsvFormat, CsvOptions, DateOrder, DecimalMark};
 use crate::db::batch::Mode;
 use crate::error::Result;
 use crate::transfer::{Import, Imported};
@@ -38,22 +38,34 @@ pub struct ImportCommand {
     chunk: Option<u64>,
     #[command(flatten)]
     csv: CsvOptions,
+    #[command(flatten)]
+    format: CsvFormat,
 }
 
 impl ImportCommand {
     pub fn run(self) -> Result<()> {
         let meter = Meter::new();
-        let import = Import::new(&self.db, &self.table).mode(self.mode).chunk(self.chunk).options(self.csv);
+        let import =
+            Import::new(&self.db, &self.table).mode(self.mode).chunk(self.chunk).options(self.csv).format(self.format);
         let import = self
             .key
             .as_deref()
             .into_iter()
             .fold(import, Import::key)
             .on_progress(|progress| meter.show(progress.rows, progress.fraction));
-        let Imported { written, skipped, generated_columns } = import.from_file(&self.file)?;
+        let Imported { written, skipped, reading, generated_columns } = import.from_file(&self.file)?;
         let counted = |count: u64, what: &str| (count > 0).then(|| format!("{what}: {}", exact(count)));
         let notes = [
             (self.mode == Mode::Update).then(|| format!("{} unmatched", exact(written.unmatched))),
+            reading.separator.filter(|&separator| separator != ',').map(|separator| match separator {
+                '\t' => "separator: tab".to_owned(),
+                _ => format!("separator: `{separator}`"),
+            }),
+            reading.padded.then(|| "the space after each separator dropped".to_owned()),
+            read_as(&reading.decimal_marks, DecimalMark::Point, "decimal point"),
+            read_as(&reading.decimal_marks, DecimalMark::Comma, "decimal comma"),
+            read_as(&reading.date_orders, DateOrder::Dmy, "day first (dmy)"),
+            read_as(&reading.date_orders, DateOrder::Mdy, "month first (mdy)"),
             counted(skipped.title_lines, "lines skipped above the header"),
             counted(skipped.empty_rows, "empty rows skipped"),
             counted(skipped.null_rows, "empty rows read as NULLs"),
@@ -64,4 +76,10 @@ impl ImportCommand {
         meter.finish(&what, written.rows + written.unmatched, &notes.into_iter().flatten().collect::<Vec<_>>());
         Ok(())
     }
+}
+
+/// Names the columns that were read by `convention`, if any were.
+fn read_as<T: PartialEq>(columns: &[(String, T)], convention: T, label: &str) -> Option<String> {
+    let names: Vec<_> = columns.iter().filter(|(_, used)| *used == convention).map(|(name, _)| name.as_str()).collect();
+    (!names.is_empty()).then(|| format!("{label}: {}", names.join(", ")))
 }

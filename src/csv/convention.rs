@@ -22,22 +22,35 @@ pub enum DateOrder {
 
 /// Which of two conventions: 0 is the point or the day first, 1 the comma or the month first.
 pub type Side = usize;
+pub const POINT: Side = 0;
+pub const COMMA: Side = 1;
+pub const DAY_FIRST: Side = 0;
 
 /// What is known about one column's convention.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Convention {
     /// Set by an option.
     pub given: Option<Side>,
-    /// The sides that some value could only be read by.
-    pub shown: [bool; 2],
-    /// The side that ambiguous values are being read by.
+    /// The sign that amounts may carry.
+    pub currency: Option<String>,
+    /// Whether the file's separator suggests a decimal comma.
+    pub semicolons: bool,
+    /// For each side, how many values could only be read by it.
+    pub shown: [u64; 2],
+    /// How many values had two readings.
+    pub ambiguous: u64,
+    /// The side that those are being read by.
     pub assumed: Option<Side>,
+    /// Whether that made the mark of some number a thousands separator.
+    pub assumed_grouping: bool,
 }
 
 pub enum Trouble {
     Invalid(String),
     /// The value has two readings, and the rest of the file has to decide.
     Ambiguous,
+    /// The value can only be read by this side, and earlier ones were read by the other.
+    Conflict(Side),
 }
 
 impl From<&str> for Trouble {
@@ -47,30 +60,31 @@ impl From<&str> for Trouble {
 }
 
 impl Convention {
-    /// The side that the column's values show, if they show exactly one.
+    /// As it was before any value was read.
+    pub fn unread(&self) -> Convention {
+        Convention { shown: [0; 2], ambiguous: 0, assumed: None, assumed_grouping: false, ..self.clone() }
+    }
+
+    /// The side that the column's values show, if they show one.
     pub fn evidence(&self) -> Option<Side> {
-        (self.shown[0] != self.shown[1]).then_some(usize::from(self.shown[1]))
+        self.shown.iter().position(|&count| count > 0)
     }
 
     /// Chooses the side for a value that can be read by those in `readable`, at least one of them.
+    #[inline]
     pub fn choose(&mut self, readable: [bool; 2], option: &str) -> Result<Side, Trouble> {
-        match (self.given, readable) {
-            (Some(side), _) if readable[side] => Ok(side),
-            (Some(_), _) => Err(Trouble::Invalid(format!("it does not fit {option}"))),
-            (None, [true, true]) => {
-                self.assumed = self.assumed.or(self.evidence());
-                self.assumed.ok_or(Trouble::Ambiguous)
-            }
-            (None, _) => {
-                let side = usize::from(readable[1]);
-                self.shown[side] = true;
-                if self.assumed.is_some_and(|assumed| assumed != side) {
-                    return Err(Trouble::Invalid(format!(
-                        "the column mixes two conventions, so some of its values have two readings; see {option}"
-                    )));
-                }
-                Ok(side)
-            }
+        if self.given.is_some_and(|side| !readable[side]) {
+            return Err(Trouble::Invalid(format!("it does not fit {option}")));
         }
+        if readable == [true, true] && self.given.is_none() {
+            self.ambiguous += 1;
+            return self.assumed.ok_or(Trouble::Ambiguous);
+        }
+        let side = self.given.unwrap_or(usize::from(readable[1]));
+        if self.shown[1 - side] > 0 || self.assumed == Some(1 - side) {
+            return Err(Trouble::Conflict(side));
+        }
+        self.shown[side] += 1;
+        Ok(side)
     }
 }

@@ -76,8 +76,10 @@ impl Input {
     pub fn records(&self, layout: &Layout, position: Arc<AtomicU64>) -> Result<Records<Text>> {
         let mut text = self.text(position);
         io::copy(&mut text.by_ref().take(layout.offset as u64), &mut io::sink())?;
-        let mut records = Records::new(text, layout.separator, layout.line);
-        records.read(&mut Record::default())?;
+        let mut records = Records::in_dialect(text, layout.dialect.clone(), layout.line);
+        if layout.has_header {
+            records.read(&mut Record::default())?;
+        }
         Ok(records)
     }
 }

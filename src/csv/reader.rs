@@ -5,28 +5,31 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::convention::{Convention, DateOrder, DecimalMark, Side, Trouble};
+use super::evidence::{Evidence, Examples, cell};
 use super::input::{Input, Text};
 use super::layout::{self, Layout};
+use super::options::{CsvFormat, CsvOptions};
 use super::records::{Field, Record, Records};
-use super::{dates, numbers, values};
+use super::{escaped, titles, values};
 use crate::db::table::Table;
 use crate::db::{Db, Engine};
-use crate::error::{Error, OnPath, Result, refuse};
+use crate::error::{OnPath, Result, refuse};
 use crate::page::{self, Page};
-use crate::row::{Column, EachRow, Kind, Reader, Value};
+use crate::row::{Column, EachRow, Reader, Value};
+use crate::scan;
 
-/// What a file may leave open about itself.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct CsvOptions {
-    /// The encoding of a file that is neither UTF-8 nor marked as UTF-16, such as windows-1252.
-    #[arg(long, value_name = "NAME")]
-    pub encoding: Option<String>,
-    /// How to read 1,234, where the file does not show it.
-    #[arg(long, value_name = "MARK", ignore_case = true)]
-    pub decimal_mark: Option<DecimalMark>,
-    /// How to read 03/04/2024, where the file does not show it.
-    #[arg(long, value_name = "ORDER", ignore_case = true)]
-    pub date_order: Option<DateOrder>,
+/// How a file was read, where files differ.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reading {
+    /// What separated the fields, if there were several.
+    pub separator: Option<char>,
+    /// Whether the space after every separator was dropped.
+    pub padded: bool,
+    /// Each column whose numbers had a mark, and its decimal mark.
+    pub decimal_marks: Vec<(String, DecimalMark)>,
+    /// Each column whose dates ended in their year, and their order.
+    pub date_orders: Vec<(String, DateOrder)>,
 }
 
 /// What a file held besides ordinary rows.
@@ -54,36 +57,73 @@ pub struct CsvReader {
     can_hold_empty_row: bool,
     /// The fields in a row, as the first row shows them.
     width: Option<usize>,
-    surveyed: bool,
+    surveyed: Option<Vec<Examples>>,
+    /// Whether the user has left open how NULL is written, and what a backslash means.
+    null_unknown: bool,
+    escape_unknown: bool,
     skipped: Skipped,
 }
 
 impl CsvReader {
     /// Opens `path`, or standard input for `-`, as rows for `table`.
     pub fn open(path: impl AsRef<Path>, db: &Db, table: &str, options: &CsvOptions) -> Result<CsvReader> {
-        CsvReader::for_table(path.as_ref(), db.engine(), &Table::open(db, table)?, options)
+        CsvReader::open_with_format(path, db, table, options, &CsvFormat::default())
     }
 
-    pub(crate) fn for_table(path: &Path, engine: Engine, table: &Table, options: &CsvOptions) -> Result<CsvReader> {
+    /// Opens a file that differs from ordinary CSV with a header.
+    pub fn open_with_format(
+        path: impl AsRef<Path>,
+        db: &Db,
+        table: &str,
+        options: &CsvOptions,
+        format: &CsvFormat,
+    ) -> Result<CsvReader> {
+        CsvReader::for_table(path.as_ref(), db.engine(), &Table::open(db, table)?, options, format)
+    }
+
+    pub(crate) fn for_table(
+        path: &Path,
+        engine: Engine,
+        table: &Table,
+        options: &CsvOptions,
+        format: &CsvFormat,
+    ) -> Result<CsvReader> {
+        if format
+            .currency
+            .as_ref()
+            .is_some_and(|sign| sign.contains(|c: char| c.is_ascii_digit() || "+-()".contains(c)))
+        {
+            refuse!("--currency takes a sign or a code, such as '$' or EUR");
+        }
         let input = Input::open(path, options.encoding.as_deref())?;
-        let layout = layout::find(&input.head().on("read", path)?, table)?;
+        let head = input.head().on("read", path)?;
+        let layout = layout::find(&input, &head, table, format)?;
         let columns: Vec<_> = layout.fields.iter().flatten().map(|&at| table.columns[at].clone()).collect();
         let given = |column: &Column| match column.kind.has_date() {
             true => options.date_order.map(|order| order as Side),
             false => options.decimal_mark.map(|mark| mark as Side),
         };
+        let convention = |column| Convention {
+            given: given(column),
+            currency: format.currency.clone(),
+            semicolons: layout.has_semicolons(),
+            ..Convention::default()
+        };
+        let conventions: Vec<_> = columns.iter().map(convention).collect();
+        titles::check(&head, &layout, &columns, &conventions, engine)?;
         let position = Arc::<AtomicU64>::default();
         Ok(CsvReader {
             records: input.records(&layout, position.clone())?,
             record: Record::default(),
-            conventions: columns
-                .iter()
-                .map(|column| Convention { given: given(column), ..Convention::default() })
-                .collect(),
-            can_hold_empty_row: table.key().is_none() && table.columns.iter().all(|column| column.nullable),
+            conventions,
+            // A row of NULL markers is no leftover of a spreadsheet.
+            can_hold_empty_row: layout.dialect.null.is_some()
+                || table.key().is_none() && table.columns.iter().all(|column| column.nullable),
             skipped: Skipped { title_lines: layout.line - 1, ..Skipped::default() },
             width: None,
-            surveyed: false,
+            surveyed: None,
+            null_unknown: format.null.is_none(),
+            escape_unknown: format.escape.is_none(),
             input,
             position,
             layout,
@@ -97,6 +137,25 @@ impl CsvReader {
         self.skipped
     }
 
+    /// How the file has been read so far.
+    pub fn reading(&self) -> Reading {
+        let sides = |dates: bool| {
+            let alike =
+                self.columns.iter().zip(&self.conventions).filter(move |(column, _)| column.kind.has_date() == dates);
+            alike.filter_map(|(column, convention)| {
+                Some((column.name.clone(), convention.evidence().or(convention.assumed)?))
+            })
+        };
+        Reading {
+            separator: self.layout.separator().map(char::from),
+            padded: self.layout.dialect.padded,
+            decimal_marks: sides(false)
+                .map(|(name, side)| (name, [DecimalMark::Point, DecimalMark::Comma][side]))
+                .collect(),
+            date_orders: sides(true).map(|(name, side)| (name, [DateOrder::Dmy, DateOrder::Mdy][side])).collect(),
+        }
+    }
+
     /// Parses on a second thread, and hands over pages of up to `rows` rows, each with the share of the file that has been read.
     pub(crate) fn pages(&mut self, rows: usize, mut each: impl FnMut(&Page, f64) -> Result<()>) -> Result<()> {
         let (position, size) = (self.position.clone(), self.input.size()?.max(1));
@@ -105,22 +164,26 @@ impl CsvReader {
 
     fn fill(&mut self, page: &mut Page, rows: usize) -> Result<()> {
         let mut record = std::mem::take(&mut self.record);
-        while !page.is_full(rows) && self.records.read(&mut record)? {
-            self.check_decoding(&record)?;
+        while !page.is_full(rows) {
+            if !self.records.read(&mut record)? {
+                (0..self.columns.len()).try_for_each(|column| self.evidence().check_majority(column))?;
+                break;
+            }
+            if scan::has(record.text(), |byte| !byte.is_ascii() | (byte == b'\\')) {
+                self.check_decoding(&record)?;
+                self.check_backslashes(&record)?;
+            }
             if !self.is_data(&record)? {
                 continue;
             }
             let mut column = 0;
             for (place, field) in record.fields().enumerate() {
                 if self.layout.fields.get(place).is_some_and(Option::is_some) {
-                    self.push(page, field, column).map_err(|reason| {
-                        let (name, value) = (&self.columns[column].name, Value::Text(field.text).excerpt());
-                        Error::Input(format!("line {}, column `{name}`, value {value}: {reason}", record.line))
-                    })?;
+                    self.push(page, field, column, record.line)?;
                     column += 1;
-                } else if !field.text.trim_ascii().is_empty() {
+                } else if !field.text.trim_ascii().is_empty() && !self.layout.ignored.contains(&place) {
                     refuse!(
-                        "line {}: field {}, {}, has no column in the header",
+                        "line {}: field {}, {}, has no column in the header; to leave out columns without a name, add --ignore-columns ''",
                         record.line,
                         place + 1,
                         Value::Text(field.text).excerpt()
@@ -152,12 +215,29 @@ impl CsvReader {
         Ok(())
     }
 
+    /// Refuses escapes that the user has not told us about, which would be stored as text.
+    fn check_backslashes(&self, record: &Record) -> Result<()> {
+        if !self.escape_unknown || !record.text().contains(&b'\\') {
+            return Ok(());
+        }
+        let (tabs, ragged) = (self.layout.separator() == Some(b'\t'), record.width() != self.layout.fields.len());
+        for (Field { text, quoted }, column) in self.layout.named(record).zip(&self.columns) {
+            let bare_escape = || tabs && escaped::looks_escaped(text) || memchr::memmem::find(text, b"\\\"").is_some();
+            if !quoted && bare_escape() || ragged && text.ends_with(b"\\") {
+                refuse!(
+                    "{}: it seems to hold a backslash escape; {}, or keep backslashes as text with --escape none",
+                    cell(record.line, column, text),
+                    escaped::ADVICE
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// False for an empty row that cannot be data. A row with the wrong number of fields is an error.
     fn is_data(&mut self, record: &Record) -> Result<bool> {
         let header = self.layout.fields.len();
-        let is_text = |place: usize| {
-            self.columns.get(place).is_some_and(|column| matches!(column.kind, Kind::Text | Kind::Any | Kind::Other))
-        };
+        let is_text = |place: usize| self.columns.get(place).is_some_and(|column| values::is_text(column.kind));
         let blank = header > 1 && record.width() == 1 && record.text().trim_ascii().is_empty();
         let empty = record.text().is_empty()
             && record.fields().enumerate().all(|(place, field)| !field.quoted || !is_text(place));
@@ -170,76 +250,60 @@ impl CsvReader {
         }
         self.skipped.null_rows += u64::from(empty);
         // An empty last column may be missing from the header or from the rows, but then from all of them.
-        let named = self.layout.fields.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        let named = self.layout.named_width();
         let ends_empty = || record.fields().skip(named).all(|field| field.text.is_empty());
         let expected = *self
             .width
             .get_or_insert_with(|| if record.width() > header && ends_empty() { record.width() } else { header });
         if record.width() != expected && !(expected == header && (named..header).contains(&record.width())) {
-            let origin = if expected == header { "header" } else { "first row" };
+            let origin = if expected == header && self.layout.has_header { "header" } else { "first row" };
             refuse!("line {}: the row has {} fields, and the {origin} has {expected}", record.line, record.width());
         }
         Ok(true)
     }
 
     #[inline]
-    fn push(&mut self, page: &mut Page, field: Field, column: usize) -> Result<(), String> {
+    fn push(&mut self, page: &mut Page, field: Field, column: usize, line: u64) -> Result<()> {
+        if values::is_null_marker(field.text) && !field.quoted && self.null_unknown {
+            self.check_null_marker(field.text, column, line)?;
+        }
         loop {
             match values::push(page, field, self.columns[column].kind, self.engine, &mut self.conventions[column]) {
                 Ok(()) => return Ok(()),
-                Err(Trouble::Invalid(reason)) => return Err(reason),
-                Err(Trouble::Ambiguous) => self.conventions[column].assumed = Some(self.settle(column, field.text)?),
+                Err(trouble) => self.resolve(trouble, field.text, column, line)?,
             }
         }
     }
 
-    /// Decides how a column's ambiguous values are read: by its own other values, then by the other columns.
-    fn settle(&mut self, column: usize, value: &[u8]) -> Result<Side, String> {
-        let is_date = self.columns[column].kind.has_date();
-        if !self.surveyed {
-            // An error further on is reported when the reading gets there.
-            let _ = self.survey(column);
-        }
-        let alike = self.columns.iter().zip(&self.conventions).filter(|(other, _)| other.kind.has_date() == is_date);
-        let shown = alike.fold([false; 2], |shown, (_, other)| [shown[0] | other.shown[0], shown[1] | other.shown[1]]);
-        let own = self.conventions[column];
-        // A point is a decimal point, as in our own files, unless semicolons hint otherwise. Dots put the day first.
-        let customary = (value.split(|&byte| byte == b' ').next().is_some_and(|word| word.contains(&b'.'))
-            && (is_date || self.layout.separator != b';'))
-            .then_some(0);
-        let side = match shown {
-            _ if own.shown.contains(&true) => own.evidence(),
-            [false, false] => customary,
-            _ => Convention { shown, ..own }.evidence(),
+    #[cold]
+    fn check_null_marker(&self, text: &[u8], column: usize, line: u64) -> Result<()> {
+        let advice = match text {
+            b"NULL" if !self.columns[column].nullable => return Ok(()),
+            b"NULL" => "read it as NULL with --null NULL (and the output of mysql -B also with --escape '\\')",
+            _ => escaped::ADVICE,
         };
-        side.ok_or_else(|| {
-            format!(
-                "it has two readings, and the file does not show which is meant; say so with {}",
-                if is_date { dates::OPTION } else { numbers::OPTION }
-            )
-        })
+        let here = cell(line, &self.columns[column], text);
+        refuse!("{here}: without quotes, this may mean NULL; {advice}, or keep it as text with --null ''")
     }
 
-    /// Reads ahead until some value shows this column's convention, noting those of the others on the way.
-    fn survey(&mut self, wanted: usize) -> Result<()> {
-        let mut records = self.input.records(&self.layout, Arc::default())?;
-        let (mut record, mut discarded) = (Record::default(), Page::default());
-        while !self.conventions[wanted].shown.contains(&true) {
-            if !records.read(&mut record)? {
-                self.surveyed = true;
-                break;
+    /// Settles how the value is read, or says why it cannot be.
+    #[cold]
+    fn resolve(&mut self, trouble: Trouble, text: &[u8], column: usize, line: u64) -> Result<()> {
+        match trouble {
+            Trouble::Invalid(reason) => refuse!("{}: {reason}", cell(line, &self.columns[column], text)),
+            Trouble::Conflict(side) => Err(self.evidence().conflict(column, line, text, side)),
+            Trouble::Ambiguous => {
+                let side = self.evidence().settle(column, line, text)?;
+                // The value is counted when it is read again.
+                (self.conventions[column].assumed, self.conventions[column].ambiguous) = (Some(side), 0);
+                Ok(())
             }
-            let named = record.fields().zip(&self.layout.fields).filter(|(_, column)| column.is_some());
-            for (((field, _), column), convention) in named.zip(&self.columns).zip(&mut self.conventions) {
-                let mut seen = Convention::default();
-                if column.kind.is_number() || column.kind.has_date() {
-                    let _ = values::push(&mut discarded, field, column.kind, self.engine, &mut seen);
-                }
-                convention.shown = [convention.shown[0] | seen.shown[0], convention.shown[1] | seen.shown[1]];
-            }
-            discarded.clear();
         }
-        Ok(())
+    }
+
+    fn evidence(&mut self) -> Evidence<'_> {
+        let CsvReader { input, layout, engine, columns, conventions, surveyed, .. } = self;
+        Evidence { input, layout, engine: *engine, columns, conventions, surveyed }
     }
 }
 

@@ -17,6 +17,17 @@ pub fn truth(text: &str) -> Option<bool> {
     }
 }
 
+/// Whether a column takes any text as it is.
+pub fn is_text(kind: Kind) -> bool {
+    matches!(kind, Kind::Text | Kind::Any | Kind::Other)
+}
+
+/// Whether other programs write NULL so. Our own files quote such text.
+#[inline(always)]
+pub fn is_null_marker(text: &[u8]) -> bool {
+    matches!(text, b"\\N" | b"NULL")
+}
+
 /// Adds the field's value to `row`, or adds nothing and says why.
 #[inline]
 pub fn push(

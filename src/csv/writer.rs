@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use super::values::is_null_marker;
 use crate::error::Result;
 use crate::number::Decimal;
 use crate::row::{Column, Value, Writer};
@@ -18,7 +19,18 @@ impl Encoder {
         if self.spreadsheet {
             out.extend_from_slice("\u{feff}".as_bytes());
         }
-        self.row(out, &columns.iter().map(|column| column.name.as_str().into()).collect::<Vec<_>>());
+        for column in columns {
+            let name = column.name.as_bytes();
+            // Bare, these would be read as padding or as the file's separator.
+            if !self.spreadsheet && (name.starts_with(b" ") || name.iter().any(|byte| b";\t|".contains(byte))) {
+                push_quoted(out, b"", name);
+            } else {
+                self.row(out, &[Value::Text(name)]);
+                out.pop();
+            }
+            out.push(b',');
+        }
+        end_line(out);
     }
 
     #[inline]
@@ -26,20 +38,28 @@ impl Encoder {
         for value in row {
             match *value {
                 _ if self.spreadsheet => push_for_spreadsheet(out, value),
-                // Alone on a line, `\.` would end a COPY that reads this file.
-                Value::Text(text)
-                    if text.is_empty() || has_any(text, *b",\"\r\n") || row.len() == 1 && text == b"\\." =>
-                {
-                    push_quoted(out, b"", text);
+                Value::Text(text) if is_reserved(text, row.len()) || has_any(text, *b",\"\r\n") => {
+                    push_quoted(out, b"", text)
                 }
                 _ => value.spell(out),
             }
             out.push(b',');
         }
-        if let Some(last) = out.last_mut() {
-            *last = b'\n';
-        }
+        end_line(out);
     }
+}
+
+#[inline(always)]
+fn end_line(out: &mut [u8]) {
+    if let Some(last) = out.last_mut() {
+        *last = b'\n';
+    }
+}
+
+/// Whether bare `text` would be read as NULL, or as the `\.` that ends a COPY. Most text is ruled out by its length.
+#[inline(always)]
+fn is_reserved(text: &[u8], row_width: usize) -> bool {
+    text.len() <= 4 && (text.is_empty() || is_null_marker(text) || row_width == 1 && text == b"\\.")
 }
 
 fn push_quoted(out: &mut Vec<u8>, prefix: &[u8], text: &[u8]) {
@@ -67,7 +87,9 @@ fn push_for_spreadsheet(out: &mut Vec<u8>, value: &Value) {
     match *value {
         Value::Text(text) if runs_as_formula(text) => push_quoted(out, b"'", text),
         // In many locales a semicolon would start a new cell.
-        Value::Text(text) if text.is_empty() || text.iter().any(|byte| b",;\t\"\r\n".contains(byte)) => {
+        Value::Text(text)
+            if text.is_empty() || is_null_marker(text) || text.iter().any(|byte| b",;\t\"\r\n".contains(byte)) =>
+        {
             push_quoted(out, b"", text)
         }
         Value::Float(f64::NEG_INFINITY) => push_quoted(out, b"'", b"-inf"),

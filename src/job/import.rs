@@ -59,7 +59,7 @@ pub fn strategies() -> Vec<Strategy> {
 fn open(task: &Task, mode: Mode) -> Result<(CsvReader, TableWriter)> {
     let Some(table) = &task.source()?.table else { refuse!("an import needs a table") };
     let db = task.open()?;
-    let reader = CsvReader::for_table(task.input(), db.engine(), table, &CsvOptions::default())?;
+    let reader = CsvReader::for_table(task.input(), db.engine(), table, &CsvOptions::default(), &Default::default())?;
     Ok((reader, TableWriter::for_table(&db, table.clone(), mode).chunk(task.chunk)))
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::pipeline::{Progress, Tally};
-use crate::csv::{CsvOptions, CsvReader, Skipped};
+use crate::csv::{CsvFormat, CsvOptions, CsvReader, Reading, Skipped};
 use crate::db::Db;
 use crate::db::batch::{Mode, Written};
 use crate::error::{Error, Result};
@@ -21,6 +21,8 @@ pub struct Imported {
     pub written: Written,
     /// What the file held besides.
     pub skipped: Skipped,
+    /// How the file was read.
+    pub reading: Reading,
     /// Columns of the file that the database computes itself, and that were therefore not written.
     pub generated_columns: Vec<String>,
 }
@@ -45,14 +47,15 @@ pub struct Import<'a> {
     key: Option<String>,
     chunk: Option<u64>,
     options: CsvOptions,
+    format: CsvFormat,
     tally: Tally<'a>,
 }
 
 impl<'a> Import<'a> {
     /// Imports into `table` of the database at `url`.
     pub fn new(url: &str, table: &str) -> Import<'a> {
-        let (mode, key, options, tally) = Default::default();
-        Import { url: url.to_owned(), table: table.to_owned(), chunk: None, mode, key, options, tally }
+        let (mode, key, options, format, tally) = Default::default();
+        Import { url: url.to_owned(), table: table.to_owned(), chunk: None, mode, key, options, format, tally }
     }
 
     /// Says what to do with each row. The default is to insert it.
@@ -75,6 +78,11 @@ impl<'a> Import<'a> {
         Import { options, ..self }
     }
 
+    /// Says how the file differs from ordinary CSV with a header.
+    pub fn format(self, format: CsvFormat) -> Self {
+        Import { format, ..self }
+    }
+
     /// Calls back after each chunk.
     pub fn on_progress(mut self, callback: impl FnMut(Progress) + Send + 'a) -> Self {
         self.tally.on_progress = Some(Box::new(callback));
@@ -95,14 +103,19 @@ impl<'a> Import<'a> {
         if let Some(key) = &self.key {
             writer = writer.key(key);
         }
-        let mut reader = CsvReader::for_table(path.as_ref(), db.engine(), writer.table(), &self.options)?;
+        let mut reader = CsvReader::for_table(path.as_ref(), db.engine(), writer.table(), &self.options, &self.format)?;
         copy_csv(&mut reader, &mut writer, |rows, fraction| {
             self.tally.rows += rows;
             self.tally.report(Some(fraction));
         })?;
         let generated_columns =
             reader.columns().iter().filter(|column| column.generated).map(|column| column.name.clone()).collect();
-        Ok(Imported { written: writer.written(), skipped: reader.skipped(), generated_columns })
+        Ok(Imported {
+            written: writer.written(),
+            skipped: reader.skipped(),
+            reading: reader.reading(),
+            generated_columns,
+        })
     }
 }
 

@@ -1,8 +1,5 @@
 //! A file as people save it gives the same table as a clean one, or a message that names the cause.
 
-use std::io::Write;
-use std::process::Stdio;
-
 use rowgauge::Mode;
 
 use crate::support::*;
@@ -11,7 +8,7 @@ on!(every database: saved_forms_give_the_same_table, ambiguity_names_its_option)
 
 const CLEAN: &str = "id,name,price,day\n1,\"Zoë, \"\"Z\"\"\",1234.56,2024-04-03\n2, b ,0.25,2024-12-31\n";
 
-fn shop(site: &Site) {
+pub fn shop(site: &Site) {
     site.sql("CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(20), price DECIMAL(9,2), day DATE)");
 }
 
@@ -64,22 +61,6 @@ fn ambiguity_names_its_option(site: &Site) {
         site.run(&format!("import in.csv --db DB --table t {settled}"), 0);
         assert_eq!(site.table("t").lines().nth(1), Some(row));
     }
-}
-
-#[test]
-fn a_value_far_down_the_file_settles_those_before_it() {
-    let site = Site::sqlite();
-    shop(&site);
-    let early: String = (0..20_000).map(|id| format!("{id},1.234,03/04/2024\n")).collect();
-    let mut import =
-        site.command("import - --db DB --table t").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    write!(import.stdin.take().unwrap(), "id,price,day\n{early}-1,\"0,5\",04/13/2024\n").unwrap();
-    printed(import.wait_with_output().unwrap(), 0);
-    assert_eq!(site.rows("SELECT DISTINCT price, day FROM t ORDER BY 1"), ["0.5|2024-04-13", "1234|2024-03-04"]);
-    refused(
-        site.import("id,day\n1,13/04/2024\n2,03/04/2024\n3,04/13/2024\n", "t", Mode::Upsert, 9),
-        &["line 4", "mixes"],
-    );
 }
 
 #[test]

@@ -7,6 +7,8 @@ mod cancelling;
 mod catalog;
 mod commands;
 mod connecting;
+mod csv_conventions;
+mod csv_dialects;
 mod csv_files;
 mod datasets;
 mod exporting;

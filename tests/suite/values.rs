@@ -30,7 +30,7 @@ fn round_trips(site: &Site, expected: &str) {
 fn null_and_its_look_alikes_stay_apart(site: &Site) {
     let backslash_n = site.by_engine("'\\N'", "'\\N'", "'\\\\N'");
     site.sql(&format!("CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1,NULL), (2,''), (3,{backslash_n}), (4,'NULL'), (5,' a\t')"));
-    round_trips(site, "id,v\n1,\n2,\"\"\n3,\\N\n4,NULL\n5, a\t\n");
+    round_trips(site, "id,v\n1,\n2,\"\"\n3,\"\\N\"\n4,\"NULL\"\n5, a\t\n");
     assert_eq!(site.rows("SELECT v FROM t ORDER BY id"), ["∅", "", "\\N", "NULL", " a\t"]);
 }
 
