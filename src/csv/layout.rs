@@ -291,6 +291,9 @@ fn find_padding(input: &Input, layout: &mut Layout) -> Result<()> {
     let (mut record, mut seen) = (Record::default(), false);
     // An error in the file is reported when the reading gets there.
     while records.read(&mut record).unwrap_or(false) && !record.lacks_padding {
+        if record.line == layout.line && record.has_unpadded_quote {
+            break;
+        }
         seen |= record.fields().skip(1).any(|field| !field.text.is_empty());
     }
     if record.lacks_padding && header_needs_it {

@@ -33,8 +33,10 @@ pub struct Record {
     buffer: Vec<u8>,
     /// Where each field ends in the buffer, and whether it was quoted.
     ends: Vec<(usize, bool)>,
-    /// In a padded dialect, whether some field with text lacked its space.
+    /// In a padded dialect, whether some unquoted text lacked its space.
     pub lacks_padding: bool,
+    /// The same for a quoted field, which many writers leave unpadded.
+    pub has_unpadded_quote: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +110,7 @@ impl<R: BufRead> Records<R> {
         }
         record.line = self.line;
         record.ends.clear();
-        record.lacks_padding = false;
+        (record.lacks_padding, record.has_unpadded_quote) = (false, false);
         let Dialect { escapes, padded, ref null, .. } = self.dialect;
         let has_null = null.is_some();
         match self.input.fill_buf()?.first().copied() {
@@ -132,6 +134,7 @@ impl<R: BufRead> Records<R> {
             match self.input.fill_buf()?.first() {
                 Some(b' ') => self.input.consume(1),
                 None | Some(b'\r' | b'\n') => {}
+                Some(b'"') if self.dialect.quotes => record.has_unpadded_quote = true,
                 Some(&byte) => record.lacks_padding |= byte != self.dialect.separator,
             }
         }

@@ -50,9 +50,11 @@ fn a_space_after_every_separator_is_padding() {
     people(&site);
     reads(&site, "id, name\n1, Ann\n2, Bo\n", "", &["1|Ann", "2|Bo"]);
     reads(&site, "\"id\", \"name\"\n1, \"Lee, Bo\"\n2, \n3,\n4,  x\n", "", &["1|Lee, Bo", "2|∅", "3|∅", "4| x"]);
+    reads(&site, "id, name\n1, Ann\n2,\" Lee, Bo\"\n", "", &["1|Ann", "2| Lee, Bo"]);
+    reads(&site, "id,\"name\"\n1, Ann\n", "", &["1| Ann"]);
     reads(&site, "id,name\n1, Ann\n2, Bo\n", "", &["1| Ann", "2| Bo"]);
     reads(&site, "id, name\n1, Ann\n2,Bo\n", "", &["1| Ann", "2|Bo"]);
-    refuses(&site, "\"id\", \"name\"\n1, \"Ann\"\n2,\"Bo\"\n", "", &["line 3", "line 1"]);
+    refuses(&site, "\"id\", \"name\"\n1, \"Ann\"\n2,Bo\n", "", &["line 3", "line 1"]);
 }
 
 fn backslash_dialects_are_named_and_read(site: &Site) {
