@@ -78,7 +78,8 @@ fn first_warning(connection: &mut Conn, is_fault: impl Fn(u16) -> bool) -> Resul
 
 /// The rows that the last statement matched, unless it altered or skipped a value, which MySQL only warns of.
 fn matched_exactly(connection: &mut Conn) -> Result<u64> {
-    const HARMLESS: [u16; 3] = [1287, 1592, 1681];
+    // Deprecations, and a statement that is unsafe to replicate.
+    const HARMLESS: [u16; 5] = [1287, 1592, 1681, 3090, 3135];
     let matched = connection.affected_rows();
     first_warning(connection, |code| !HARMLESS.contains(&code))?.map_or(Ok(matched), |why| Err(Error::Rejected(why)))
 }
