@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::str::FromStr;
 
+use rowgauge_io::error::{Error, Result, refuse};
+use rowgauge_io::files::stored;
+use rowgauge_io::text::units;
 use serde::{Deserialize, Serialize};
 
 use super::gate::{self, check};
-use crate::error::{Error, Result, refuse};
 use crate::results::{Check, Figures, Growth, Metric, Results, Status, StrategyResult, serialize_figures};
-use crate::{stored, units};
 
 const FORMAT: u32 = 1;
 /// As many as growth is judged on.

@@ -2,7 +2,7 @@
 
 use super::model::Curve;
 use super::series::{self, Sample, curvature, exponent, slope};
-use crate::metric::BYTES_READ;
+use crate::results::metric::BYTES_READ;
 use crate::results::{Growth, Metric, StrategyResult};
 
 pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> Option<Curve> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::model::Curve;
 use super::series::{self, Sample, exponent};
-use crate::metric::ROWS_EXAMINED;
+use crate::results::metric::ROWS_EXAMINED;
 use crate::results::{Growth, Metric, StrategyResult};
 
 /// How far the speed of a shared machine drifts between one minute and the next.

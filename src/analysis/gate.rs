@@ -2,10 +2,11 @@
 
 use std::str::FromStr;
 
-use crate::error::{Error, Result, refuse, unknown};
-use crate::metric::Nature;
+use rowgauge_io::error::{Error, Result, refuse, unknown};
+use rowgauge_io::text::units;
+
+use crate::results::metric::Nature;
 use crate::results::{Check, Growth, Metric, Outcome, Results, Status, StrategyResult, median};
-use crate::units;
 
 /// `rss=flat`, or `keyset:rss=flat` for one strategy: at most this growth.
 #[derive(Clone, Debug)]
@@ -62,7 +63,7 @@ impl FromStr for TimeRatio {
                 .filter(|&ratio: &f64| ratio > 0.0 && ratio.is_finite())?;
             Some(TimeRatio { strategy: strategy.trim().to_owned(), reference: reference.trim().to_owned(), at_most })
         };
-        parse().ok_or_else(|| Error::Input("write it as STRATEGY/OTHER=RATIO, such as keyset/cursor=1.5".into()))
+        parse().ok_or_else(|| Error::input("write it as STRATEGY/OTHER=RATIO, such as keyset/cursor=1.5"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::model::Curve;
 use super::series::{self, Sample, curvature, exponent, slope};
-use crate::metric::SQLITE_CACHE_BYTES;
+use crate::results::metric::SQLITE_CACHE_BYTES;
 use crate::results::{Growth, Metric, StrategyResult};
 
 const KIB: f64 = 1024.0;

@@ -13,7 +13,7 @@ mod tests;
 mod verdict;
 
 use self::model::Models;
-use crate::metric::Nature;
+use crate::results::metric::Nature;
 use crate::results::{Estimate, Forecast, Growth, Metric, Results, StrategyResult};
 
 /// Fills in everything that follows from the measured points.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::series::{self, Sample, bisect};
 use super::{counter, duration, memory};
-use crate::metric::Nature;
+use crate::results::metric::Nature;
 use crate::results::{Cost, Estimate, Growth, Metric, StrategyResult};
 
 /// How a metric goes on from its last measured size.

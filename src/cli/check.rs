@@ -5,15 +5,15 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
+use rowgauge_io::error::{Error, OnPath, Result, refuse, unknown};
+use rowgauge_io::files::overwrite::{self, Replaces};
 
 use super::config::{Config, ConfigOption};
 use super::{Command, print, say};
-use crate::error::{Error, OnPath, Result, refuse, unknown};
 use crate::harness::check::prepare;
 use crate::harness::options::{ForecastOptions, GateOptions, Options, What};
 use crate::harness::session::{DEFAULT_REPORT, Session};
 use crate::job::Job;
-use crate::overwrite::{self, Replaces};
 use crate::report::{self, Format};
 
 /// Gate CI: fail when memory or database work grows in a way that it should not.

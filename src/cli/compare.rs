@@ -1,10 +1,10 @@
 //! `rowgauge compare`
 
 use clap::Args;
+use rowgauge_io::error::Result;
 
 use super::config::ConfigOption;
 use super::{Command, print, say};
-use crate::error::Result;
 use crate::harness::options::{ForecastOptions, Options, What};
 use crate::harness::session::{DEFAULT_REPORT, Session};
 use crate::job::Job;

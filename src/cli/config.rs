@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, Parser};
+use rowgauge_io::error::{Error, Result, refuse, unknown};
+use rowgauge_io::files::stored;
 use toml::{Spanned, Value};
 
 use super::Command;
-use crate::error::{Error, Result, refuse, unknown};
-use crate::stored;
-use crate::toml_lines::Lines;
+use crate::dataset::toml_lines::Lines;
 
 pub const FILE: &str = "rowgauge.toml";
 const FORMAT: i64 = 1;
@@ -157,7 +157,7 @@ impl Config {
 fn first_line(error: clap::Error) -> Error {
     let text = error.to_string();
     let lines = if error.kind() == ErrorKind::InvalidValue { 2 } else { 1 };
-    Error::Input(
+    Error::input(
         text.lines().take(lines).map(str::trim).collect::<Vec<_>>().join(" ").trim_start_matches("error: ").to_owned(),
     )
 }

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use rowgauge_io::db::source::Selection;
+use rowgauge_io::error::Result;
+use rowgauge_io::strategy::ExportStrategy;
+use rowgauge_io::text::units::{self, parse_count};
+use rowgauge_io::transfer::Export;
+use rowgauge_io::transfer::parts::Shard;
 
+use super::choice::choice;
 use super::progress::Meter;
-use crate::db::source::Selection;
-use crate::error::Result;
-use crate::strategy::ExportStrategy;
-use crate::transfer::Export;
-use crate::transfer::parts::Shard;
-use crate::units::{self, parse_count};
 
 /// What is exported, and in which form.
 #[derive(Args)]
@@ -63,7 +64,7 @@ pub struct ExportCommand {
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// How to read. [default: the fastest flat-memory way that is right for the source]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = choice::<ExportStrategy>())]
     strategy: Option<ExportStrategy>,
     /// Rows in a chunk, for a strategy that has chunks.
     #[arg(long, value_name = "N", value_parser = parse_count)]

@@ -4,18 +4,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use rowgauge_io::db::Db;
+use rowgauge_io::db::source::{KeySearch, Source};
+use rowgauge_io::error::{OnPath, Result};
+use rowgauge_io::files::checksum::fingerprint;
+use rowgauge_io::text::units::{self, parse_count, parse_duration};
+use rowgauge_io::transfer::Export;
+use rowgauge_io::transfer::gearman::Queue;
+use rowgauge_io::transfer::parts::Shard;
 
 use super::export::Subject;
 use super::progress::Meter;
 use super::say;
-use crate::checksum::fingerprint;
-use crate::db::Db;
-use crate::db::source::{KeySearch, Source};
-use crate::error::{OnPath, Result};
-use crate::transfer::Export;
-use crate::transfer::gearman::Queue;
-use crate::transfer::parts::Shard;
-use crate::units::{self, parse_count, parse_duration};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use rowgauge_io::csv::{DateOrder, DecimalMark};
+use rowgauge_io::db::batch::Mode;
+use rowgauge_io::error::Result;
+use rowgauge_io::text::units::{exact, exact_rows, parse_count};
+use rowgauge_io::transfer::{Import, Imported};
 
+use super::choice::choice;
+use super::csv_options::CsvArguments;
 use super::progress::Meter;
-use crate::csv::{CsvFormat, CsvOptions, DateOrder, DecimalMark};
-use crate::db::batch::Mode;
-use crate::error::Result;
-use crate::transfer::{Import, Imported};
-use crate::units::{exact, exact_rows, parse_count};
 
 /// Load a CSV file into an existing table: all or nothing, in flat memory.
 #[derive(Args)]
@@ -28,7 +30,7 @@ pub struct ImportCommand {
     #[arg(long)]
     table: String,
     /// What to do with each row.
-    #[arg(long, default_value = "insert", ignore_case = true)]
+    #[arg(long, default_value = "insert", ignore_case = true, value_parser = choice::<Mode>())]
     mode: Mode,
     /// The columns to match rows by. [default: the primary key]
     #[arg(long, value_name = "COLS")]
@@ -37,23 +39,22 @@ pub struct ImportCommand {
     #[arg(long, value_name = "N", value_parser = parse_count)]
     chunk: Option<u64>,
     #[command(flatten)]
-    csv: CsvOptions,
-    #[command(flatten)]
-    format: CsvFormat,
+    csv: CsvArguments,
 }
 
 impl ImportCommand {
     pub fn run(self) -> Result<()> {
         let meter = Meter::new();
+        let (options, format) = self.csv.into_parts();
         let import =
-            Import::new(&self.db, &self.table).mode(self.mode).chunk(self.chunk).options(self.csv).format(self.format);
+            Import::new(&self.db, &self.table).mode(self.mode).chunk(self.chunk).options(options).format(format);
         let import = self
             .key
             .as_deref()
             .into_iter()
             .fold(import, Import::key)
             .on_progress(|progress| meter.show(progress.rows, progress.fraction));
-        let Imported { written, skipped, reading, generated_columns } = import.from_file(&self.file)?;
+        let Imported { written, skipped, reading, generated_columns, .. } = import.from_file(&self.file)?;
         let counted = |count: u64, what: &str| (count > 0).then(|| format!("{what}: {}", exact(count)));
         let notes = [
             (self.mode == Mode::Update).then(|| format!("{} unmatched", exact(written.unmatched))),

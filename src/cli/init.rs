@@ -4,14 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
+use rowgauge_io::db::{DEFAULT_TIMEOUT, Db};
+use rowgauge_io::error::{OnPath, Result, refuse};
+use rowgauge_io::files::overwrite::{self, Replaces};
+use rowgauge_io::files::stored;
+use rowgauge_io::text::units::parse_duration;
 
 use super::config;
 use crate::dataset::look_alike;
-use crate::db::{DEFAULT_TIMEOUT, Db};
-use crate::error::{OnPath, Result, refuse};
-use crate::overwrite::{self, Replaces};
-use crate::stored;
-use crate::units::parse_duration;
 
 /// Write a rowgauge.toml and a dataset shaped like one of your tables, holding none of its values.
 #[derive(Args)]

@@ -1,9 +1,9 @@
 //! `rowgauge list`
 
 use clap::ValueEnum;
+use rowgauge_io::db::Engine;
 
 use crate::dataset::BUILT_IN;
-use crate::db::Engine;
 use crate::job::{Job, Need, Strategy};
 
 const INDENT: usize = 18;

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use rowgauge_io::error::Result;
+use rowgauge_io::text::units;
+use rowgauge_io::transfer::parts::MergeOptions;
 
 use super::progress::Meter;
-use crate::error::Result;
-use crate::transfer::parts::MergeOptions;
-use crate::units;
 
 /// Join the parts of a sharded export. It refuses a missing, repeated, damaged, stale or foreign part.
 #[derive(Args)]

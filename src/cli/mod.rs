@@ -1,8 +1,10 @@
 //! The command line: one file for each command, which parses, calls the library and prints.
 
 mod check;
+mod choice;
 mod compare;
 mod config;
+mod csv_options;
 mod export;
 mod gearman;
 mod import;
@@ -18,10 +20,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use rowgauge_io::db::{cost, watchdog};
+use rowgauge_io::error::{Error, Result};
+use rowgauge_io::text::secret;
 
-use crate::db::{cost, watchdog};
-use crate::error::{Error, Result};
-use crate::secret;
 use crate::trial::child;
 
 /// Find the way of moving database rows that will survive production.
@@ -72,7 +74,7 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<u8> {
     let words = std::env::args_os()
-        .map(|word| word.into_string().map_err(|word| Error::Input(format!("{word:?} is not UTF-8"))));
+        .map(|word| word.into_string().map_err(|word| Error::input(format!("{word:?} is not UTF-8"))));
     let words: Vec<String> = ["rowgauge".to_owned()].into_iter().map(Ok).chain(words.skip(1)).collect::<Result<_>>()?;
     let command = match Command::try_parse_from(&words) {
         Ok(command) => command,

@@ -1,10 +1,10 @@
 //! `rowgauge profile`
 
 use clap::{Args, ValueEnum};
+use rowgauge_io::error::{Result, refuse, unknown};
 
 use super::config::ConfigOption;
 use super::{Command, print, say};
-use crate::error::{Result, refuse, unknown};
 use crate::harness::options::{Options, What};
 use crate::harness::session::Session;
 use crate::job::Job;

@@ -3,8 +3,7 @@
 use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-use crate::units;
+use rowgauge_io::text::units;
 
 const STEPS: f64 = 10_000.0;
 

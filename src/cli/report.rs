@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use rowgauge_io::error::Result;
 
-use crate::error::Result;
 use crate::report::Format;
 use crate::results::Results;
 

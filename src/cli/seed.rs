@@ -1,11 +1,12 @@
 //! `rowgauge seed`
 
 use clap::Args;
+use rowgauge_io::error::Result;
+use rowgauge_io::interrupt;
+use rowgauge_io::text::units;
 
 use super::progress::Meter;
 use crate::dataset::Dataset;
-use crate::error::Result;
-use crate::{interrupt, units};
 
 /// Fill a database with a dataset's tables. It replaces only tables that it made.
 #[derive(Args)]

@@ -1,13 +1,13 @@
 //! One column of a spec: its settings, checked, and turned into a definition and a generator.
 
+use rowgauge_io::csv::iso_in_utc;
+use rowgauge_io::db::ddl::{ColumnDef, SqlType};
+use rowgauge_io::error::{Error, Result, refuse, unknown};
 use serde::{Deserialize, Serialize};
 
 use super::generator::{Generator, Pick, Values};
 use super::spec::{check_name, find_table};
 use super::{Rows, TablePlan};
-use crate::csv::iso_in_utc;
-use crate::db::ddl::{ColumnDef, SqlType};
-use crate::error::{Error, Result, refuse, unknown};
 
 const MAX_LENGTH: u32 = 64 << 20;
 /// The characters that make a unique text unique.
@@ -57,7 +57,7 @@ const TYPES: [(&str, &[&str]); 14] = [
 fn rate(name: &str, rate: Option<f64>) -> Result<f64> {
     Some(rate.unwrap_or(0.0))
         .filter(|rate| (0.0..=1.0).contains(rate))
-        .ok_or_else(|| Error::Input(format!("{name} is a share from 0 to 1")))
+        .ok_or_else(|| Error::input(format!("{name} is a share from 0 to 1")))
 }
 
 impl ColumnSpec {
@@ -110,7 +110,7 @@ impl ColumnSpec {
         let bound = |value: &Option<toml::Value>, default| match value {
             None => Ok(default),
             Some(value) => read(value)
-                .ok_or_else(|| Error::Input(format!("{value} is no bound for this type; write it like {example}"))),
+                .ok_or_else(|| Error::input(format!("{value} is no bound for this type; write it like {example}"))),
         };
         let (min, max) = (bound(&self.min, defaults.0)?, bound(&self.max, defaults.1)?);
         if min > max { refuse!("min is above max") } else { Ok((min, max)) }

@@ -3,13 +3,13 @@
 
 use rand::{Rng, RngExt, SeedableRng};
 use rand_xoshiro::SplitMix64;
+use rowgauge_io::row::calendar;
+use rowgauge_io::row::page::Page;
+use rowgauge_io::row::{Value, push_uuid};
 
 use super::Rows;
 use super::column::UNIQUE_PREFIX;
 use super::words::{AWKWARD, PROSE, WORDS};
-use crate::calendar;
-use crate::page::Page;
-use crate::row::{Value, push_uuid};
 
 #[derive(Clone)]
 pub enum Values {

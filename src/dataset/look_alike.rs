@@ -1,13 +1,14 @@
 //! Writes a spec shaped like a real table. It holds widths and rates, and none of the table's values.
 
+use rowgauge_io::db::source::{KeySearch, Selection, Source};
+use rowgauge_io::db::table::Table;
+use rowgauge_io::db::{Db, Fetch};
+use rowgauge_io::error::Result;
+use rowgauge_io::row::number::Decimal;
+use rowgauge_io::row::scan::has_any;
+use rowgauge_io::row::{Column, Kind, Value};
+
 use super::column::ColumnSpec;
-use crate::db::source::{KeySearch, Selection, Source};
-use crate::db::table::Table;
-use crate::db::{Db, Fetch};
-use crate::error::Result;
-use crate::number::Decimal;
-use crate::row::{Column, Kind, Value};
-use crate::scan::has_any;
 
 /// Taken from each end of the key, since old and new rows often differ.
 const SAMPLE_ROWS: u64 = 5000;

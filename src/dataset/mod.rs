@@ -5,14 +5,16 @@ mod generator;
 pub mod look_alike;
 mod seed;
 mod spec;
+pub mod toml_lines;
 mod words;
 
 use std::path::Path;
 
+use rowgauge_io::db::ddl::TableDef;
+use rowgauge_io::error::{Result, unknown};
+use rowgauge_io::files::stored;
+
 use self::generator::Generator;
-use crate::db::ddl::TableDef;
-use crate::error::{Result, unknown};
-use crate::stored;
 
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../datasets/", $name, ".toml")))),*] };

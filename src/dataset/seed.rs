@@ -1,13 +1,14 @@
 //! Fills a database from a dataset, in constant memory.
 
+use rowgauge_io::db::batch::{Batch, Mode};
+use rowgauge_io::db::table::Table;
+use rowgauge_io::db::{Access, Db, DbUrl, ddl, scratch};
+use rowgauge_io::error::{Result, refuse};
+use rowgauge_io::interrupt;
+use rowgauge_io::row::page::{self, Page};
+use rowgauge_io::row::{Column, Value};
+
 use super::{Dataset, TablePlan};
-use crate::db::batch::{Batch, Mode};
-use crate::db::table::Table;
-use crate::db::{Access, Db, DbUrl, ddl, scratch};
-use crate::error::{Result, refuse};
-use crate::interrupt;
-use crate::page::{self, Page};
-use crate::row::{Column, Value};
 
 const PAGE_ROWS: usize = 5000;
 

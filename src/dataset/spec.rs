@@ -1,14 +1,14 @@
 //! Reads a spec. Every error points at its line.
 
+use rowgauge_io::db::ddl::TableDef;
+use rowgauge_io::error::{Error, Result, refuse, unknown};
+use rowgauge_io::text::units;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::column::ColumnSpec;
 use super::{Dataset, Rows, TablePlan};
-use crate::db::ddl::TableDef;
-use crate::error::{Error, Result, refuse, unknown};
-use crate::toml_lines::Lines;
-use crate::units;
+use crate::dataset::toml_lines::Lines;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,9 +37,7 @@ pub fn parse(name: &str, text: &str) -> Result<Dataset> {
     let lines = Lines(text);
     let spec: Spec = lines.parse()?;
     if let Some(format) = spec.format.filter(|format| *format.get_ref() != 1) {
-        return Err(
-            lines.at(format.span(), Error::Input("this rowgauge reads specs of format 1; upgrade rowgauge".into()))
-        );
+        return Err(lines.at(format.span(), Error::input("this rowgauge reads specs of format 1; upgrade rowgauge")));
     }
     let mut tables: Vec<TablePlan> = Vec::new();
     for table in &spec.tables {

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
+use rowgauge_io::error::{Error, Result};
 use toml::Spanned;
-
-use crate::error::{Error, Result};
 
 pub struct Lines<'a>(pub &'a str);
 
@@ -22,7 +21,7 @@ impl Lines<'_> {
 
     pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(self.0).map_err(|error| {
-            self.at(error.span().unwrap_or_default(), Error::Input(error.message().trim().replace('\n', "; ")))
+            self.at(error.span().unwrap_or_default(), Error::input(error.message().trim().replace('\n', "; ")))
         })
     }
 }

@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
+use rowgauge_io::error::{Error, Result};
 
 use super::session::Session;
 use crate::analysis::baseline::Baseline;
-use crate::error::{Error, Result};
 use crate::report::files;
 use crate::results::Results;
 use crate::trial::{Arena, Purpose};

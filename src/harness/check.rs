@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use rowgauge_io::error::{Result, refuse, unknown};
+
 use super::options::Options;
 use super::session::{Session, shown_command};
 use crate::analysis::baseline::Baseline;
 use crate::analysis::gate;
-use crate::error::{Result, refuse, unknown};
 use crate::job::{Code, Entry, Job};
 use crate::report::files;
 use crate::results::{Check, Results, Status};

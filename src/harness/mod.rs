@@ -11,14 +11,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
+use rowgauge_io::error::{Error, Result, refuse};
+use rowgauge_io::row::{Reader, Writer};
 
 use self::options::Options;
 use self::session::{DEFAULT_REPORT, Session};
-use crate::error::{Error, Result, refuse};
 use crate::job::{AnyResult, Code, Job, Strategy, Task};
 use crate::report::{self, Format};
 use crate::results::{Destination, Growth, Metric, Results};
-use crate::row::{Reader, Writer};
 use crate::trial::child;
 
 /// Measures your own Rust code, alone or beside the built-in strategies.
@@ -117,9 +117,9 @@ impl Harness {
     }
 
     fn parsed(&self) -> Result<Options> {
-        self.unreadable.clone().map_or(Ok(()), |reason| Err(Error::Input(reason)))?;
+        self.unreadable.clone().map_or(Ok(()), |reason| Err(Error::input(reason)))?;
         Options::try_parse_from(&self.arguments).map_err(|error| {
-            Error::Input(crate::secret::redact(
+            Error::input(rowgauge_io::text::secret::redact(
                 error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "),
             ))
         })

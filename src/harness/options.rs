@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use rowgauge_io::text::units::{parse_count, parse_duration, parse_size};
 
 use crate::analysis::baseline::Tolerance;
 use crate::analysis::gate::{Expectation, TimeRatio};
-use crate::units::{parse_count, parse_duration, parse_size};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Data")]

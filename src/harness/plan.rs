@@ -3,23 +3,23 @@
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use rowgauge_io::cache::{Cache, RedisCache};
+use rowgauge_io::db::scratch::ScratchFolder;
+use rowgauge_io::db::source::{Selection, Source};
+use rowgauge_io::db::{Access, DEFAULT_TIMEOUT, Db, DbUrl};
+use rowgauge_io::error::{Result, refuse, unknown};
+use rowgauge_io::strategy::DEFAULT_CHUNK;
+use rowgauge_io::strategy::workers::MAX_WORKERS;
+use rowgauge_io::text::secret;
 
 use super::options::{DataOptions, StrategyOptions, What};
-use crate::cache::{Cache, RedisCache};
 use crate::dataset::Dataset;
-use crate::db::scratch::ScratchFolder;
-use crate::db::source::{Selection, Source};
-use crate::db::{Access, DEFAULT_TIMEOUT, Db, DbUrl};
-use crate::error::{Result, refuse, unknown};
 use crate::job::command::UserCommand;
 use crate::job::workload::{Data, Workload};
-use crate::job::{Code, Entry, Job, Need, Strategy};
+use crate::job::{Code, Entry, Job, Need, RowCost, Strategy};
 use crate::meter::watch::Limits;
 use crate::meter::{heap, machine};
 use crate::results::Destination;
-use crate::secret;
-use crate::strategy::workers::MAX_WORKERS;
-use crate::strategy::{DEFAULT_CHUNK, RowCost};
 use crate::sweep::{Schedule, Sweep};
 use crate::trial::Runner;
 

@@ -3,18 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rowgauge_io::db::DbUrl;
+use rowgauge_io::error::{Error, OnPath, Result, refuse};
+use rowgauge_io::files::overwrite::{self, Input, Replaces, has_keys};
+use rowgauge_io::files::stored;
+use rowgauge_io::interrupt;
+use rowgauge_io::text::secret;
 
 use super::options::Options;
 use super::plan;
-use crate::db::DbUrl;
-use crate::error::{Error, OnPath, Result, refuse};
+use crate::analysis;
 use crate::job::{Job, Strategy};
 use crate::meter::machine;
-use crate::overwrite::{self, Input, Replaces, has_keys};
 use crate::report::files::{self, ReportFile};
 use crate::results::{self, Environment, Outcome, Results, RunOptions, StrategyResult};
 use crate::sweep::Sweep;
-use crate::{analysis, interrupt, secret, stored};
 
 const DEFAULT_FORECAST: u64 = 10_000_000;
 pub const DEFAULT_REPORT: &str = "reports/latest";
@@ -97,7 +100,7 @@ impl Session {
         for folder in what.trials.report.as_deref().into_iter().chain(of_baseline) {
             std::fs::create_dir_all(folder)
                 .and_then(|()| tempfile::tempfile_in(Path::new(".").join(folder)))
-                .map_err(|error| Error::Input(error.to_string()))
+                .map_err(|error| Error::input(error.to_string()))
                 .on("write to", folder)?;
         }
         if let Some(path) = gate.save_baseline.as_deref() {
@@ -172,7 +175,7 @@ impl Session {
         self.progress.finish_and_clear();
         if let Some(point) = strategy.trouble().filter(|point| point.outcome != Outcome::WrongOutput) {
             let why = [&point.detail, &point.evidence].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n");
-            return Err(Error::Unavailable(format!("{}: {}: {why}", strategy.name, point.outcome)));
+            return Err(Error::unavailable(format!("{}: {}: {why}", strategy.name, point.outcome)));
         }
         stored::write(&target, &std::fs::read(&file).on("read", &file)?)?;
         Ok((strategy, target))

@@ -4,11 +4,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use rowgauge_io::db::DbUrl;
+use rowgauge_io::error::{Error, Result, refuse};
+use rowgauge_io::text::secret;
 use serde::{Deserialize, Serialize};
-
-use crate::db::DbUrl;
-use crate::error::{Error, Result, refuse};
-use crate::secret;
 
 #[derive(Clone)]
 pub struct UserCommand {
@@ -60,7 +59,7 @@ impl UserCommand {
     pub fn parse(text: &str, reads_environment: bool) -> Result<UserCommand> {
         secret::remember_for(text);
         let shown = secret::redact(text.trim());
-        let mut words = shell_words::split(text).map_err(|error| Error::Input(format!("`{shown}`: {error}")))?;
+        let mut words = shell_words::split(text).map_err(|error| Error::input(format!("`{shown}`: {error}")))?;
         let assignment = |word: &String| {
             word.split_once('=')
                 .filter(|(name, _)| is_variable(name))

@@ -3,16 +3,17 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use rowgauge_io::cache::{MemoryCache, RedisCache};
+use rowgauge_io::db::Db;
+use rowgauge_io::db::batch::Mode;
+use rowgauge_io::db::source::Selection;
+use rowgauge_io::error::{Error, Result};
+use rowgauge_io::row::{Column, Kind, OwnedValue, Value, Writer};
+use rowgauge_io::strategy::{DEFAULT_CHUNK, Keyset, Lookup, TableWriter};
+
 use super::Need::{Chunk, Redis};
 use super::stage::TableCheck;
 use super::{Strategy, Task};
-use crate::cache::{MemoryCache, RedisCache};
-use crate::db::Db;
-use crate::db::batch::Mode;
-use crate::db::source::Selection;
-use crate::error::{Error, Result};
-use crate::row::{Column, Kind, OwnedValue, Value, Writer};
-use crate::strategy::{DEFAULT_CHUNK, Keyset, Lookup, TableWriter};
 
 /// How a trial learns of Redis, since the URL may hold a password.
 pub const REDIS_VARIABLE: &str = "ROWGAUGE_REDIS";
@@ -122,7 +123,7 @@ fn enrich(task: &Task, with_cache: impl FnOnce(Lookup) -> Result<Lookup>, look_u
             for stop in lookup.get_many(keys)? {
                 task.row_cost.spend();
                 let delay = stop.and_then(|stop| delay(reports.value(row, 3), reports.value(row, 4), &stop));
-                let delay = delay.ok_or_else(|| Error::Input("a report's stop is not in the timetable".into()))?;
+                let delay = delay.ok_or_else(|| Error::input("a report's stop is not in the timetable"))?;
                 vehicles.write(&[reports.value(row, 1), Value::Int(delay)])?;
                 row += 1;
             }

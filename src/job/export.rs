@@ -2,19 +2,20 @@
 
 use std::io::Write;
 
+use rowgauge_io::csv::Encoder;
+use rowgauge_io::db::batch::Mode;
+use rowgauge_io::db::{Access, Db};
+use rowgauge_io::error::Result;
+use rowgauge_io::row::{Column, Reader, Writer};
+use rowgauge_io::strategy::ExportStrategy as By;
+use rowgauge_io::strategy::range_shards::Ranges;
+use rowgauge_io::strategy::shared_output::SharedOutput;
+use rowgauge_io::strategy::workers::{self, Worker};
+use rowgauge_io::strategy::{Cursor, Keyset, TableWriter, modulo};
+
 use super::Need::{self, Chunk, Key, NoOrder, Reading, TotalOrder, VisibleKey, Workers};
 use super::{Strategy, Task};
-use crate::csv::Encoder;
-use crate::db::batch::Mode;
-use crate::db::{Access, Db};
-use crate::error::Result;
 use crate::results::Destination;
-use crate::row::{Column, Reader, Writer};
-use crate::strategy::ExportStrategy as By;
-use crate::strategy::range_shards::Ranges;
-use crate::strategy::shared_output::SharedOutput;
-use crate::strategy::workers::{self, Worker};
-use crate::strategy::{Cursor, Keyset, TableWriter, modulo};
 
 pub const COPY_TABLE: &str = "rowgauge_copy";
 
@@ -83,7 +84,8 @@ pub fn strategies() -> Vec<Strategy> {
                     let source = task.source()?;
                     let cursor = Cursor::new(&worker.db, source).by_bare_copy();
                     output.write_unordered(worker, cursor, |row| {
-                        modulo::shard_of(source, row, worker.count) == worker.index
+                        let is_mine = modulo::shard_of(source, row, worker.count) == worker.index;
+                        is_mine.then(|| task.row_cost.spend()).is_some()
                     })
                 })
             },
@@ -98,7 +100,10 @@ pub fn strategies() -> Vec<Strategy> {
                     let source = task.source()?;
                     let cursor =
                         Cursor::new(&worker.db, source).by_bare_copy().only(source.shard(worker.index, worker.count));
-                    output.write_unordered(worker, cursor, |_| true)
+                    output.write_unordered(worker, cursor, |_| {
+                        task.row_cost.spend();
+                        true
+                    })
                 })
             },
         ),
@@ -109,7 +114,9 @@ pub fn strategies() -> Vec<Strategy> {
             &[Chunk, Workers, Need::Ranges],
             |task| {
                 let ranges = Ranges::new(task.source()?, Some(task.chunk))?;
-                in_parallel(task, |worker, output| output.write_ranges(worker, task.source()?, &ranges))
+                in_parallel(task, |worker, output| {
+                    output.write_ranges(worker, task.source()?, &ranges, || task.row_cost.spend())
+                })
             },
         ),
     ]
@@ -136,6 +143,6 @@ fn batched_upsert(task: &Task) -> Result<()> {
 fn in_parallel(task: &Task, work: impl Fn(&Worker, &SharedOutput) -> Result<u64> + Sync) -> Result<()> {
     let mut file = task.create_out()?;
     let mut sink = |lines: &[u8], _| Ok(file.write_all(lines)?);
-    let output = SharedOutput::new(&mut sink, task.source()?, Encoder::default(), task.row_cost)?;
+    let output = SharedOutput::new(&mut sink, task.source()?, Encoder::default())?;
     workers::run(task.connections()?, |worker| work(worker, &output)).map(drop)
 }

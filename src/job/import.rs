@@ -1,13 +1,14 @@
 //! The import job: a CSV file into an empty table, in one transaction.
 
+use rowgauge_io::csv::{CsvOptions, CsvReader};
+use rowgauge_io::db::batch::Mode;
+use rowgauge_io::error::{Result, refuse};
+use rowgauge_io::row::{Reader, Writer, borrowed, owned};
+use rowgauge_io::strategy::{ExportStrategy, TableWriter};
+use rowgauge_io::transfer::copy_csv;
+
 use super::Need::{Chunk, Reading, Server, VisibleKey};
 use super::{Strategy, Task};
-use crate::csv::{CsvOptions, CsvReader};
-use crate::db::batch::Mode;
-use crate::error::{Result, refuse};
-use crate::row::{Reader, Writer, borrowed, owned};
-use crate::strategy::{ExportStrategy, TableWriter};
-use crate::transfer::copy_csv;
 
 pub fn strategies() -> Vec<Strategy> {
     vec![

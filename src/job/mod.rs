@@ -4,6 +4,7 @@ pub mod command;
 pub mod enrich;
 mod export;
 mod import;
+mod row_cost;
 pub mod stage;
 mod task;
 mod update;
@@ -12,15 +13,16 @@ pub mod workload;
 use std::fmt;
 use std::sync::Arc;
 
+use rowgauge_io::db::Engine;
+use rowgauge_io::db::source::Source;
+use rowgauge_io::error::Result;
+use rowgauge_io::strategy::ExportStrategy;
 use serde::{Deserialize, Serialize};
 
 use self::command::UserCommand;
+pub use self::row_cost::RowCost;
 pub use self::task::Task;
-use crate::db::Engine;
-use crate::db::source::Source;
-use crate::error::Result;
 use crate::results::Destination;
-use crate::strategy::ExportStrategy;
 
 /// What must be done. It defines the right result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use rowgauge_io::db::scratch::{self, ScratchDb, ScratchFolder};
+use rowgauge_io::db::source::Source;
+use rowgauge_io::db::url::Server;
+use rowgauge_io::db::{Access, Db, DbUrl, ddl};
+use rowgauge_io::error::{Result, refuse};
+
 use super::export::COPY_TABLE;
-use crate::db::scratch::{self, ScratchDb, ScratchFolder};
-use crate::db::source::Source;
-use crate::db::url::Server;
-use crate::db::{Access, Db, DbUrl, ddl};
-use crate::error::{Result, refuse};
 
 const COPY_FILE: &str = "copy.sqlite";
 

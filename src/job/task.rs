@@ -4,14 +4,15 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rowgauge_io::csv::CsvWriter;
+use rowgauge_io::db::source::Source;
+use rowgauge_io::db::{Access, Connection, Db, DbUrl};
+use rowgauge_io::error::{Error, OnPath, Result};
+use rowgauge_io::row::{Reader, Writer};
+use rowgauge_io::strategy::Cursor;
 use serde::{Deserialize, Serialize};
 
-use crate::csv::CsvWriter;
-use crate::db::source::Source;
-use crate::db::{Access, Connection, Db, DbUrl};
-use crate::error::{Error, OnPath, Result};
-use crate::row::{Reader, Writer};
-use crate::strategy::{Cursor, RowCost};
+use super::RowCost;
 
 /// One trial's database, files and settings.
 #[derive(Serialize, Deserialize)]
@@ -48,7 +49,7 @@ impl Task {
 
     /// The table or query that the job is about.
     pub fn source(&self) -> Result<&Source> {
-        self.source.as_ref().ok_or_else(|| Error::Input("there is no source; name one with --table or --query".into()))
+        self.source.as_ref().ok_or_else(|| Error::input("there is no source; name one with --table or --query"))
     }
 
     /// The CSV file that an export must write.

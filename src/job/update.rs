@@ -1,15 +1,16 @@
 //! The update job: four fields of each subscription are copied onto its task. Other tasks stay as they are.
 
+use rowgauge_io::db::Db;
+use rowgauge_io::db::batch::Mode;
+use rowgauge_io::db::source::Selection;
+use rowgauge_io::error::Result;
+use rowgauge_io::row::{Column, Kind, Reader, Value, Writer, borrowed, owned};
+use rowgauge_io::strategy::range_shards::Ranges;
+use rowgauge_io::strategy::{Cursor, FetchAll, Keyset, Lookup, Offset, TableWriter, modulo, workers};
+
 use super::Need::{Chunk, Workers};
 use super::stage::TableCheck;
 use super::{Strategy, Task};
-use crate::db::Db;
-use crate::db::batch::Mode;
-use crate::db::source::Selection;
-use crate::error::Result;
-use crate::row::{Column, Kind, Reader, Value, Writer, borrowed, owned};
-use crate::strategy::range_shards::Ranges;
-use crate::strategy::{Cursor, FetchAll, Keyset, Lookup, Offset, TableWriter, modulo, workers};
 
 const FIELDS: [&str; 4] = ["subscriber_id", "lookup_id", "tags", "expires_at"];
 

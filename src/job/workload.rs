@@ -3,22 +3,23 @@
 use std::fs::File;
 use std::time::Duration;
 
+use rowgauge_io::db::scratch::{ScratchDb, ScratchFolder, require_space};
+use rowgauge_io::db::source::{Selection, Source};
+use rowgauge_io::db::table::Table;
+use rowgauge_io::db::url::Server;
+use rowgauge_io::db::{Db, DbUrl, Engine, ddl};
+use rowgauge_io::error::{Error, OnPath, Result, refuse};
+use rowgauge_io::text::units;
+use rowgauge_io::transfer::Export;
+
 use super::command::{UserCommand, pass_database};
 use super::stage::{Stage, TableCheck};
 use super::{Job, enrich, update};
 use crate::dataset::Dataset;
-use crate::db::scratch::{ScratchDb, ScratchFolder, require_space};
-use crate::db::source::{Selection, Source};
-use crate::db::table::Table;
-use crate::db::url::Server;
-use crate::db::{Db, DbUrl, Engine, ddl};
-use crate::error::{Error, OnPath, Result, refuse};
 use crate::meter::{
     self,
     watch::{self, Ending, Limits},
 };
-use crate::transfer::Export;
-use crate::units;
 
 pub enum Data {
     Dataset(Dataset),
@@ -134,12 +135,12 @@ impl Workload {
         let file = File::create(&log)?;
         pass_database(command.stdout(file.try_clone()?).stderr(file), scratch.url());
         match watch::run(&mut command, Limits { time: self.setup_timeout, memory: u64::MAX }, true)?.ending {
-            Ending::Exited(status) if !status.success() => Err(Error::Unavailable(format!(
+            Ending::Exited(status) if !status.success() => Err(Error::unavailable(format!(
                 "--setup `{}` failed with {status}\n{}",
                 setup.shown,
                 meter::log::last_lines(&log)
             ))),
-            Ending::OutOfTime => Err(Error::Unavailable(format!(
+            Ending::OutOfTime => Err(Error::unavailable(format!(
                 "--setup `{}` had not ended after {} at {}; it gets ten times --timeout, and at least ten seconds",
                 setup.shown,
                 units::seconds(self.setup_timeout.as_secs_f64()),

@@ -3,8 +3,11 @@
 use std::fs::File;
 use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+
+use rowgauge_io::Result;
+use rowgauge_io::db::driver::Driver;
+use rowgauge_io::db::observer::{self, Event, Observer};
 
 use crate::results::{Figures, Metric};
 
@@ -20,7 +23,6 @@ pub struct Recording {
     pub sessions: File,
 }
 
-static RECORDING: OnceLock<Recording> = OnceLock::new();
 static SQL: Mutex<String> = Mutex::new(String::new());
 static SHARD_ROWS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 static LONGEST_TRANSACTION_NS: AtomicU64 = AtomicU64::new(0);
@@ -37,40 +39,65 @@ impl Counter {
     }
 }
 
-pub static STATEMENTS: Counter = Counter(AtomicU64::new(0));
-pub static DB_WORK: Counter = Counter(AtomicU64::new(0));
-pub static SERVER_MEMORY: Counter = Counter(AtomicU64::new(0));
+static STATEMENTS: Counter = Counter(AtomicU64::new(0));
+static DB_WORK: Counter = Counter(AtomicU64::new(0));
+static SERVER_MEMORY: Counter = Counter(AtomicU64::new(0));
 /// Round trips made only to measure, which the relay's count must not include.
 pub static METERING_ROUND_TRIPS: Counter = Counter(AtomicU64::new(0));
-pub static LOOKUPS: Counter = Counter(AtomicU64::new(0));
-pub static CACHE_MISSES: Counter = Counter(AtomicU64::new(0));
+static LOOKUPS: Counter = Counter(AtomicU64::new(0));
+static CACHE_MISSES: Counter = Counter(AtomicU64::new(0));
 
 pub fn start(recording: Recording) {
     // Reserved now, so that the log takes nothing from the heap that is being counted.
     SQL.lock().unwrap_or_else(PoisonError::into_inner).reserve(STATEMENTS_KEPT * (STATEMENT_BYTES_KEPT + 8));
-    let _ = RECORDING.set(recording);
+    observer::install(Box::leak(Box::new(recording)));
 }
 
-pub fn is_counting() -> bool {
-    RECORDING.get().is_some_and(|recording| recording.counting)
-}
+impl Observer for Recording {
+    fn event(&self, event: Event) {
+        match event {
+            // Best effort: without the id, the server ends the statement when it next writes to the dead client.
+            Event::SessionOpened(id) => _ = (&self.sessions).write_all(format!("{id}\n").as_bytes()),
+            Event::Statement(engine, sql) => {
+                // SQLite's statements are traced inside it, where a user's own connections are seen too.
+                STATEMENTS.add(engine.is_server().into());
+                if self.counting {
+                    log_sql(sql);
+                }
+            }
+            Event::TracedStatement => STATEMENTS.add(1),
+            Event::TracedWork(steps) => DB_WORK.add(steps),
+            Event::TransactionEnded(open) => _ = LONGEST_TRANSACTION_NS.fetch_max(open.as_nanos() as u64, Relaxed),
+            Event::CacheRead { keys, misses } => {
+                LOOKUPS.add(keys);
+                CACHE_MISSES.add(misses);
+            }
+            Event::WorkerDone(rows) => SHARD_ROWS.lock().unwrap_or_else(PoisonError::into_inner).push(rows),
+        }
+    }
 
-pub fn is_counting_in_shared_database() -> bool {
-    RECORDING.get().is_some_and(|recording| recording.counting && recording.shared_database)
-}
+    fn around_query(&self, session: &dyn Driver, query: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        if !(self.counting && self.shared_database) {
+            return query();
+        }
+        if let Some(rows) = session.rows_examined_by(query)? {
+            DB_WORK.add(rows);
+            METERING_ROUND_TRIPS.add(2);
+        }
+        Ok(())
+    }
 
-pub fn session_opened(id: u64) {
-    if let Some(recording) = RECORDING.get() {
-        // Best effort: without the id, the server ends the statement when it next writes to the dead client.
-        let _ = (&recording.sessions).write_all(format!("{id}\n").as_bytes());
+    fn closing(&self, session: &dyn Driver) {
+        if let Some(cost) = self.counting.then(|| session.session_cost()).flatten() {
+            DB_WORK.add(cost.work.unwrap_or(0));
+            SERVER_MEMORY.add(cost.memory.unwrap_or(0));
+            METERING_ROUND_TRIPS.add(1);
+        }
     }
 }
 
 /// Keeps the first few statements that differ in more than their numbers.
-pub fn log_sql(sql: &str) {
-    if !is_counting() {
-        return;
-    }
+fn log_sql(sql: &str) {
     const SEPARATOR: char = '\u{1e}';
     fn shape(sql: &str) -> impl Iterator<Item = u8> {
         sql.bytes().filter(|byte| !byte.is_ascii_digit())
@@ -82,16 +109,6 @@ pub fn log_sql(sql: &str) {
         log.push_str(kept);
         log.push_str(if kept.len() < sql.len() { " …" } else { "" });
         log.push(SEPARATOR);
-    }
-}
-
-pub fn transaction_ended(open_for: Duration) {
-    LONGEST_TRANSACTION_NS.fetch_max(open_for.as_nanos() as u64, Relaxed);
-}
-
-pub fn shard_done(rows: u64) {
-    if RECORDING.get().is_some() {
-        SHARD_ROWS.lock().unwrap_or_else(PoisonError::into_inner).push(rows);
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::secret;
+use rowgauge_io::text::secret;
 
 /// The last lines of a log, without passwords or control characters.
 pub fn last_lines(log: &Path) -> String {

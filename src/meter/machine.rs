@@ -1,7 +1,8 @@
 //! The machine that the figures come from.
 
+use rowgauge_io::text::units;
+
 use super::process::proc_field;
-use crate::units;
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)

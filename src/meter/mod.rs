@@ -8,6 +8,6 @@ pub mod log;
 pub mod machine;
 pub mod process;
 pub mod profile;
-pub mod relay;
 mod tree;
 pub mod watch;
+pub mod wire;

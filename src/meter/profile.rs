@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use rowgauge_io::error::{Error, OnPath, Result};
 use serde::Deserialize;
 
 use super::heap;
-use crate::error::{Error, OnPath, Result};
 use crate::results::{Profile, Site};
 
 /// Deep enough to climb out of SQLite and a driver.
@@ -28,7 +28,7 @@ pub fn record<T>(file: &Path, rows: u64, work: impl FnOnce() -> T) -> Result<(T,
     let peak = dhat::HeapStats::get().max_bytes as u64;
     drop(profiler);
     let dhat = serde_json::from_slice(&std::fs::read(file).on("read", file)?)
-        .map_err(|error| Error::Unavailable(format!("dhat wrote a file that cannot be read: {error}")))?;
+        .map_err(|error| Error::unavailable(format!("dhat wrote a file that cannot be read: {error}")))?;
     Ok((result, Profile { rows, peak, counted_peak: counted.peak, sites: sites(&dhat) }))
 }
 

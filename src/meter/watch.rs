@@ -3,11 +3,12 @@
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
+use rowgauge_io::error::Result;
+use rowgauge_io::interrupt;
+
 use super::keeper::Keeper;
 use super::process::exit_of;
 use super::tree::Tree;
-use crate::error::Result;
-use crate::interrupt;
 
 const TIMELINE_POINTS: usize = 120;
 

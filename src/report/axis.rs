@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
-use crate::metric::Unit;
+use crate::results::metric::Unit;
 
 const MOST_TICKS: usize = 6;
 const MINUTE: f64 = 60.0;

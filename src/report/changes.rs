@@ -1,10 +1,11 @@
 //! What changed between two runs.
 
+use rowgauge_io::text::units;
+
 use super::cells::{Cell, Table, Tone};
 use super::prose::heading;
-use crate::metric::Nature;
+use crate::results::metric::Nature;
 use crate::results::{Growth, Metric, Outcome, Point, Results, StrategyResult};
-use crate::units;
 
 struct Change {
     strategy: String,

@@ -4,10 +4,10 @@ use plotters::coord::Shift;
 use plotters::element::DashedPathElement;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
+use rowgauge_io::error::{Error, Result};
 
 use super::axis::Axis;
 use super::labels::Placed;
-use crate::error::{Error, Result};
 
 const WIDTH: i32 = 520;
 const PLOT_HEIGHT: i32 = 320;
@@ -115,7 +115,7 @@ impl Chart {
             let canvas = SVGBackend::with_string(&mut svg, (WIDTH as u32, height as u32)).into_drawing_area();
             self.draw(&canvas, columns)
                 .and_then(|()| canvas.present())
-                .map_err(|error| Error::Unavailable(format!("cannot draw a chart: {error}")))?;
+                .map_err(|error| Error::unavailable(format!("cannot draw a chart: {error}")))?;
         }
         Ok(svg.replacen("</svg>", &format!("{DARK}</svg>"), 1))
     }

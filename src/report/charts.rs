@@ -1,12 +1,13 @@
 //! Decides what each chart shows.
 
+use rowgauge_io::error::Result;
+use rowgauge_io::text::units;
+
 use super::axis::Axis;
 use super::chart::{Chart, Series};
 use crate::analysis::model::Models;
-use crate::error::Result;
-use crate::metric::Unit;
+use crate::results::metric::Unit;
 use crate::results::{Estimate, Metric, Outcome, Point, Results, StrategyResult};
-use crate::units;
 
 fn series(results: &Results, fill: impl Fn(&StrategyResult, Series) -> Option<Series>) -> Vec<Series> {
     let one = |(index, strategy): (usize, &StrategyResult)| {

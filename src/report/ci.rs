@@ -1,10 +1,10 @@
 //! The formats that other programs read: CSV, JUnit and Bencher.
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use rowgauge_io::csv::runs_as_formula;
 use serde_json::{Map, Value, json};
 
 use crate::analysis::gate;
-use crate::csv::runs_as_formula;
 use crate::results::{Metric, Results, Status};
 
 pub fn csv(results: &Results) -> String {
@@ -28,7 +28,7 @@ pub fn csv(results: &Results) -> String {
             lines.push(about.into_iter().chain(figures).collect::<Vec<_>>());
         }
     }
-    let mut writer = ::csv::Writer::from_writer(Vec::new());
+    let mut writer = csv::Writer::from_writer(Vec::new());
     lines.iter().try_for_each(|line| writer.write_record(line)).expect("every line has the same fields");
     String::from_utf8(writer.into_inner().expect("memory does not fail")).expect("the fields are text")
 }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use rowgauge_io::error::Result;
+use rowgauge_io::files::overwrite::{self, Input, Replaces, has_keys};
 use serde_json::{Map, Value};
 
 use super::{Format, chart};
-use crate::error::Result;
-use crate::overwrite::{self, Input, Replaces, has_keys};
 use crate::results::Results;
 
 pub struct ReportFile {

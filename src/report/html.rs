@@ -1,15 +1,15 @@
 //! The report as one page: no network, no script, and every text escaped by the template.
 
 use askama::Template;
+use rowgauge_io::error::{Error, Result};
+use rowgauge_io::text::units;
 
 use super::cells::{Cell, Table, Tone};
 use super::changes::{self, Changes};
 use super::chart::{self, Chart};
 use super::charts;
 use super::{prose, tables};
-use crate::error::{Error, Result};
 use crate::results::{Metric, Results, StrategyResult};
-use crate::units;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -125,5 +125,5 @@ pub fn render(results: &Results, against: Option<&Results>) -> Result<String> {
         .collect(),
         strategies: results.strategies.iter().enumerate().map(about).collect(),
     };
-    page.render().map_err(|error| Error::Unavailable(format!("cannot render the page: {error}")))
+    page.render().map_err(|error| Error::unavailable(format!("cannot render the page: {error}")))
 }

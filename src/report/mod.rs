@@ -16,10 +16,11 @@ mod terminal;
 
 use std::path::Path;
 
+use rowgauge_io::error::{OnPath, Result, refuse};
+use rowgauge_io::files::stored;
+
 pub use self::terminal::profile as render_profile;
-use crate::error::{OnPath, Result, refuse};
 use crate::results::Results;
-use crate::stored;
 
 /// A form that results can be rendered in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

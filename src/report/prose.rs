@@ -1,8 +1,9 @@
 //! What a report says in words, besides the verdict.
 
+use rowgauge_io::text::units;
+
 use super::cells::{Cell, Tone};
 use crate::results::{Outcome, Results, Status};
-use crate::units;
 
 pub fn heading(results: &Results) -> String {
     let options = &results.options;

@@ -1,9 +1,10 @@
 //! Decides what each table shows.
 
+use rowgauge_io::text::units;
+
 use super::cells::{Cell, Table, Tone};
-use crate::metric::Nature;
+use crate::results::metric::Nature;
 use crate::results::{Destination, Estimate, Growth, Metric, Outcome, Point, Results, StrategyResult};
-use crate::units;
 
 pub const HEADLINE: [Metric; 4] = [Metric::Rss, Metric::Heap, Metric::Time, Metric::RowsPerSecond];
 

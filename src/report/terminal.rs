@@ -1,12 +1,12 @@
 //! The report for a terminal: at most 100 columns, and in colour only where colour is welcome.
 
 use console::{Alignment, Style, measure_text_width, pad_str};
+use rowgauge_io::text::units;
 
 use super::cells::{Cell, Column, Table, Tone};
 use super::changes;
 use super::{prose, tables};
 use crate::results::{Results, StrategyResult};
-use crate::units;
 
 const WIDTH: usize = 100;
 const GAP: usize = 2;

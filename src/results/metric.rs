@@ -3,10 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use rowgauge_io::error::{Error, unknown};
+use rowgauge_io::text::units;
 use serde::{Deserialize, Serialize};
-
-use crate::error::{Error, unknown};
-use crate::units;
 
 // What `db_work` counts.
 pub const ROWS_EXAMINED: &str = "rows examined";

@@ -1,14 +1,16 @@
 //! What a sweep found: the contents of `results.json`.
 
+pub(crate) mod metric;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+use rowgauge_io::error::Result;
+use rowgauge_io::files::stored;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::error::Result;
-pub use crate::metric::{Growth, Metric};
-use crate::stored;
+pub use crate::results::metric::{Growth, Metric};
 
 pub(crate) const FORMAT: u32 = 1;
 

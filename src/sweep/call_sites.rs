@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use rowgauge_io::error::Result;
+
 use super::Sweep;
-use crate::error::Result;
 use crate::job::workload::Data;
 use crate::results::{Metric, Point, StrategyResult};
 use crate::trial::{Arena, Purpose};

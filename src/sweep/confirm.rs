@@ -1,7 +1,8 @@
 //! The real run that a forecast is held against.
 
+use rowgauge_io::error::Result;
+
 use super::Sweep;
-use crate::error::Result;
 use crate::results::{Metric, Outcome, Point};
 
 impl Sweep {

@@ -7,12 +7,12 @@ mod sizes;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
+use rowgauge_io::error::{Error, Result, refuse};
+use rowgauge_io::text::units;
 
-use crate::error::{Error, Result, refuse};
 use crate::job::{Entry, Job, Need};
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
 use crate::trial::{Arena, Purpose, Runner, Trial};
-use crate::units;
 
 /// What a sweep is to do at each size.
 #[derive(Clone, Copy)]
@@ -178,7 +178,8 @@ impl Sweep {
         let mut arena = match arena {
             // Reading the right result is the least that any strategy does.
             Err(Error::TimedOut(detail)) => {
-                let point = Point { rows, outcome: Outcome::Timeout, detail: Some(detail), ..Point::default() };
+                let point =
+                    Point { rows, outcome: Outcome::Timeout, detail: Some(detail.to_string()), ..Point::default() };
                 active.iter().for_each(|&(index, _)| self.results[index].points.push(point.clone()));
                 return Ok(spent);
             }

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
+use rowgauge_io::error::Result;
+
 use super::{Spent, Sweep};
 use crate::analysis::standing::Standing;
-use crate::error::Result;
 use crate::job::Job;
 use crate::results::{Metric, StrategyResult};
 

@@ -8,17 +8,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
+use rowgauge_io::db::cost;
+use rowgauge_io::db::scratch::ScratchFolder;
+use rowgauge_io::error::{Error, OnPath, Result};
+use rowgauge_io::text::secret;
 use serde::{Deserialize, Serialize};
 
 use super::Purpose;
-use crate::db::cost;
-use crate::db::scratch::ScratchFolder;
-use crate::error::{Error, OnPath, Result};
 use crate::job::command::Launch;
 use crate::job::{AnyResult, Code, Job, Strategy, Task};
 use crate::meter::{activity, heap, process, profile};
 use crate::results::{Figures, Metric, Profile, Results};
-use crate::secret;
 
 const VARIABLE: &str = "ROWGAUGE_TRIAL";
 
@@ -100,7 +100,7 @@ pub fn serve(functions: &[Strategy]) -> Option<Result<Results>> {
             && let Some(returned) = earlier.get(RETURNED.with_borrow(Vec::len))
         {
             return Ok(Err(
-                serde_json::from_slice::<Result<_, String>>(&fs::read(returned)?)?.map_err(Error::Unavailable)
+                serde_json::from_slice::<Result<_, String>>(&fs::read(returned)?)?.map_err(Error::unavailable)
             ));
         }
         run(request, functions, &path).map(Ok)

@@ -3,16 +3,17 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use rowgauge_io::db::batch::Mode;
+use rowgauge_io::db::source::Source;
+use rowgauge_io::db::table::Table;
+use rowgauge_io::db::{Access, Db, DbUrl};
+use rowgauge_io::error::{Error, Result, refuse};
+use rowgauge_io::row::{OwnedValue, Writer, borrowed, owned};
+use rowgauge_io::strategy::TableWriter;
+
 use super::digest::{RowHasher, RowSet};
 use super::verify::Right;
-use crate::db::batch::Mode;
-use crate::db::source::Source;
-use crate::db::table::Table;
-use crate::db::{Access, Db, DbUrl};
-use crate::error::{Error, Result, refuse};
 use crate::results::Churn;
-use crate::row::{OwnedValue, Writer, borrowed, owned};
-use crate::strategy::TableWriter;
 
 const WRITES_OF_EACH_KIND: u64 = 1000;
 

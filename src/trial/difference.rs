@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use rowgauge_io::error::Result;
+use rowgauge_io::row::{Value, borrowed, owned};
+
 use super::digest::{Place, RowHasher, RowSet};
-use crate::error::Result;
-use crate::row::{Value, borrowed, owned};
 
 pub fn shown(row: &[Value]) -> String {
     row.iter().map(Value::excerpt).collect::<Vec<_>>().join(", ")

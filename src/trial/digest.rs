@@ -4,17 +4,16 @@ use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rowgauge_io::csv::records::{Record, Records};
+use rowgauge_io::csv::{iso_in_utc, truth};
+use rowgauge_io::db::paging::Sql;
+use rowgauge_io::db::{Db, DbUrl, Fetch};
+use rowgauge_io::error::{OnPath, Result, refuse};
+use rowgauge_io::files::checksum::{hash_of, read_buffered};
+use rowgauge_io::interrupt;
+use rowgauge_io::row::number::Decimal;
+use rowgauge_io::row::{Column, EachRow, Kind, Value, push_unhexed, recycle};
 use twox_hash::XxHash3_128;
-
-use crate::checksum::{hash_of, read_buffered};
-use crate::csv::records::{Record, Records};
-use crate::csv::{iso_in_utc, truth};
-use crate::db::paging::Sql;
-use crate::db::{Db, DbUrl, Fetch};
-use crate::error::{OnPath, Result, refuse};
-use crate::interrupt;
-use crate::number::Decimal;
-use crate::row::{Column, EachRow, Kind, Value, push_unhexed, recycle};
 
 #[derive(Clone)]
 pub struct RowSet {

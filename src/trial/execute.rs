@@ -5,18 +5,22 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use rowgauge_io::cache::RedisCache;
+use rowgauge_io::db::{Db, DbUrl, Engine, cost};
+use rowgauge_io::error::{Error, Result, refuse};
+use rowgauge_io::text::secret;
+use rowgauge_io::text::units;
+
 use super::child::{self, Reply, Request, Work};
 use super::observe::{Observer, Watching};
 use super::{Purpose, Trial};
-use crate::cache::RedisCache;
-use crate::db::{Db, DbUrl, cost};
-use crate::error::{Error, Result, refuse};
 use crate::job::command::{UserCommand, pass_database};
 use crate::job::stage::Stage;
 use crate::job::{Code, Entry, Need, Task, enrich};
+use crate::meter;
 use crate::meter::watch::{self, Ending, Watched};
+use crate::results::metric::{BYTES_READ, ROWS_EXAMINED, VM_STEPS};
 use crate::results::{Destination, Metric, Outcome};
-use crate::{meter, secret, units};
 
 use super::runner::Runner;
 
@@ -27,6 +31,15 @@ impl Drop for CacheKeys {
     fn drop(&mut self) {
         // If Redis is out of reach, they expire.
         let _ = self.0.clear();
+    }
+}
+
+/// What `db_work` counts. A command's SQLite can be seen only from outside.
+fn work_unit(engine: Engine, is_command: bool) -> &'static str {
+    match (engine.is_server(), is_command) {
+        (true, _) => ROWS_EXAMINED,
+        (false, true) => BYTES_READ,
+        (false, false) => VM_STEPS,
     }
 }
 
@@ -70,7 +83,7 @@ impl Runner {
     pub(super) fn execute(&self, stage: &Stage, entry: &Entry, purpose: &Purpose, mut task: Task) -> Result<Trial> {
         let redis = self.redis.as_deref().filter(|_| entry.strategy.needs(Need::Redis));
         let mut cache = match redis.map(|url| self.prepare_cache(url, entry, &task)).transpose() {
-            Err(Error::Unavailable(reason)) => return Ok(Trial::ended(Outcome::Failed, reason)),
+            Err(Error::Unavailable(reason)) => return Ok(Trial::ended(Outcome::Failed, reason.to_string())),
             cache => cache?,
         };
         let is_command = entry.strategy.is_command();
@@ -95,7 +108,7 @@ impl Runner {
         command.envs(observer.redis.iter().map(|url| (enrich::REDIS_VARIABLE, url)));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let request = Request { work: self.work(entry, &task)?, purpose: purpose.clone(), task };
-        fs::write(&path, serde_json::to_vec(&request).map_err(|error| Error::Input(error.to_string()))?)?;
+        fs::write(&path, serde_json::to_vec(&request).map_err(|error| Error::input(error.to_string()))?)?;
 
         let watched = watch::run(&mut command, self.limits, !is_command);
         let reply: Option<Reply> =
@@ -141,8 +154,7 @@ impl Runner {
                 Ok(None) => {}
                 Err(error) => return Ok(Trial::ended(Outcome::Failed, error.to_string())),
             }
-            trial.work_unit =
-                trial.figures.contains_key(&Metric::DbWork).then(|| cost::work_unit(db.engine(), is_command));
+            trial.work_unit = trial.figures.contains_key(&Metric::DbWork).then(|| work_unit(db.engine(), is_command));
         }
         Ok(trial)
     }

@@ -5,10 +5,13 @@ use std::sync::PoisonError;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use crate::db::{DbUrl, cost};
-use crate::error::{Error, Result, refuse};
+use rowgauge_io::db::url::{Endpoint, Server, Tls};
+use rowgauge_io::db::{DbUrl, cost};
+use rowgauge_io::error::{Error, Result, refuse};
+
 use crate::meter::file_watch::FileWatch;
-use crate::meter::relay::{Relay, Upstream};
+use crate::meter::wire::mysql;
+use crate::meter::wire::relay::Relay;
 use crate::results::{Figures, Metric};
 
 pub struct Observer {
@@ -37,6 +40,11 @@ pub struct Observed {
     pub touched: Option<bool>,
 }
 
+/// Whether a client can reach the server through a relay, and still check its certificate.
+fn can_relay(server: &Server, own_client: bool) -> bool {
+    server.is_local() || server.tls != Tls::VerifyFull || own_client && server.has_hostaddr()
+}
+
 impl Observer {
     /// A timed trial goes through a relay only if latency is asked for.
     pub fn start(db: &DbUrl, redis: Option<&str>, how: &Watching) -> Result<Observer> {
@@ -52,11 +60,11 @@ impl Observer {
         let relayed = how.counting || !latency.is_zero();
         match db {
             DbUrl::Sqlite(path) => observer.file = how.counting.then(|| FileWatch::start(path)).flatten(),
-            DbUrl::Server(server) if relayed && server.can_relay(how.own_client) => {
-                let question = cost::last_question(server).filter(|_| how.counting && !how.own_client);
-                let (loopback, upstream) = server.relay_ends();
-                let relay = Relay::start(loopback, upstream, latency, question)?;
-                (observer.db, observer.relays_db) = (server.through(relay.address), true);
+            DbUrl::Server(server) if relayed && can_relay(server, how.own_client) => {
+                let question = mysql::last_question(server).filter(|_| how.counting && !how.own_client);
+                let loopback = server.loopback().unwrap_or(Ipv4Addr::LOCALHOST.into());
+                let relay = Relay::start(loopback, server.endpoint(), latency, question)?;
+                (observer.db, observer.relays_db) = (server.at_address(relay.address), true);
                 observer.relays.push(relay);
             }
             DbUrl::Server(_) if !latency.is_zero() => {
@@ -73,7 +81,7 @@ impl Observer {
                 Some((host, mut url)) => {
                     let relay = Relay::start(
                         Ipv4Addr::LOCALHOST.into(),
-                        Upstream::Tcp(host, url.port().unwrap_or(6379)),
+                        Endpoint::Tcp(host, url.port().unwrap_or(6379)),
                         latency,
                         None,
                     )?;
@@ -81,7 +89,7 @@ impl Observer {
                     observer.redis = Some(url.into());
                     observer.relays.push(relay);
                 }
-                None if !latency.is_zero() => return Err(Error::Input("--latency needs a plain redis:// URL".into())),
+                None if !latency.is_zero() => return Err(Error::input("--latency needs a plain redis:// URL")),
                 None => {}
             }
         }
@@ -106,7 +114,7 @@ impl Observer {
             touched = Some(!answers.is_empty());
             // A figure is known only if every session gave it.
             let sessions: Vec<_> =
-                answers.iter().map(|answer| answer.as_deref().map(cost::last_answer).unwrap_or_default()).collect();
+                answers.iter().map(|answer| answer.as_deref().map(mysql::last_answer).unwrap_or_default()).collect();
             let total = |part: fn(&cost::SessionCost) -> Option<u64>| {
                 sessions.iter().map(part).sum::<Option<u64>>().filter(|&total| total > 0)
             };

@@ -4,20 +4,20 @@ use std::fs::{self};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rowgauge_io::db::scratch::ScratchFolder;
+use rowgauge_io::error::Result;
+
 use super::churn::Churner;
 use super::digest::{Place, RowSet};
 use super::verify::{Strictness, Verifier};
 use super::{Purpose, Trial};
-use crate::db::scratch::ScratchFolder;
-use crate::error::Result;
 use crate::job::stage::Stage;
 use crate::job::workload::Workload;
-use crate::job::{Entry, Job, Need, Task};
+use crate::job::{Entry, Job, Need, RowCost, Task};
 use crate::meter::watch::Limits;
 use crate::results::{Destination, Outcome};
-use crate::strategy::RowCost;
 
-use crate::metric::SQLITE_CACHE_BYTES;
+use crate::results::metric::SQLITE_CACHE_BYTES;
 
 pub struct Runner {
     pub workload: Workload,

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
+use rowgauge_io::db::paging::Filter;
+use rowgauge_io::db::{Access, Db, DbUrl};
+use rowgauge_io::error::{Error, Result, refuse};
+use rowgauge_io::text::units;
+
 use super::Trial;
 use super::difference::{difference, shown};
 use super::digest::{Digest, Place, RowSet};
-use crate::db::paging::Filter;
-use crate::db::{Access, Db, DbUrl};
-use crate::error::{Error, Result, refuse};
 use crate::job::Job;
 use crate::job::stage::Stage;
 use crate::results::Outcome;
-use crate::units;
 
 /// Rows that something must equal, read by a plain statement that no strategy's paging or encoding has a part in.
 pub struct Right {
@@ -99,13 +100,15 @@ impl Verifier {
                     (sum.rows, sum.by_type) = (sum.rows + digest.rows, sum.by_type.wrapping_add(digest.by_type));
                     (right.fault(&digest, strictness), true)
                 }
-                Err(Error::Input(reason) | Error::Rejected(reason)) => (Some(reason), false),
+                Err(Error::Input(reason) | Error::Rejected(reason)) => (Some(reason.to_string()), false),
                 Err(error) => return Err(error),
             };
             trial.digest = combined.map(|digest| digest.shown());
             if let Some(fault) = fault {
                 if self.own_data && right.rows.digest()? != right.digest {
-                    return Err(Error::Unavailable("the source changed during the run, so no result can be judged; run it on a replica at rest, or see `rowgauge init`".into()));
+                    return Err(Error::unavailable(
+                        "the source changed during the run, so no result can be judged; run it on a replica at rest, or see `rowgauge init`",
+                    ));
                 }
                 (trial.outcome, trial.detail) = (Outcome::WrongOutput, Some(fault));
                 trial.evidence =
@@ -118,7 +121,7 @@ impl Verifier {
                 Ok(row) => {
                     row.map(|row| ("the --verify query still returns rows".to_owned(), Some(format!("such as: {row}"))))
                 }
-                Err(Error::Rejected(reason)) => Some((reason, None)),
+                Err(Error::Rejected(reason)) => Some((reason.to_string(), None)),
                 Err(error) => return Err(error),
             };
             if let Some((detail, evidence)) = fault {
@@ -165,7 +168,7 @@ impl Right {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::row::{Column, Kind};
+    use rowgauge_io::row::{Column, Kind};
 
     #[test]
     fn order_and_spelling_count_only_where_they_are_promised() {

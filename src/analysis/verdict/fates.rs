@@ -1,8 +1,9 @@
 //! What becomes of the strategies that were not picked.
 
+use rowgauge_io::text::units;
+
 use super::{Judge, forecast, growth, rough, rough_in_unit};
 use crate::results::{Estimate, Growth, Metric, Outcome, StrategyResult};
-use crate::units;
 
 impl Judge<'_> {
     fn fate(&self, strategy: &StrategyResult, pick: Option<&StrategyResult>) -> Option<String> {

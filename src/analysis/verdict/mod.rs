@@ -2,8 +2,9 @@
 
 mod fates;
 
+use rowgauge_io::text::units;
+
 use crate::results::{Growth, Metric, Outcome, Results, StrategyResult, Verdict};
-use crate::units;
 
 /// Two times that differ by less than this, or than their own spreads, are a tie.
 const TIE: f64 = 0.05;

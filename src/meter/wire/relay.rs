@@ -4,17 +4,12 @@ use std::io::{self, Read, Write};
 use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-#[derive(Clone)]
-pub enum Upstream {
-    Tcp(String, u16),
-    Socket(PathBuf),
-}
+use rowgauge_io::db::url::Endpoint;
 
 /// A question that the relay asks on a client's session just before it ends.
 #[derive(Clone, Copy)]
@@ -51,7 +46,7 @@ struct Turn {
 impl Relay {
     pub fn start(
         loopback: IpAddr,
-        upstream: Upstream,
+        upstream: Endpoint,
         latency: Duration,
         last: Option<LastQuestion>,
     ) -> io::Result<Relay> {
@@ -87,21 +82,21 @@ impl Drop for Relay {
     }
 }
 
-fn connect(upstream: &Upstream) -> io::Result<TcpStream> {
+fn connect(upstream: &Endpoint) -> io::Result<TcpStream> {
     match upstream {
-        Upstream::Tcp(host, port) => {
+        Endpoint::Tcp(host, port) => {
             let server = TcpStream::connect((host.as_str(), *port))?;
             server.set_nodelay(true)?;
             Ok(server)
         }
         // Reading, writing and shutting down are the same calls on either kind of socket.
-        Upstream::Socket(path) => Ok(OwnedFd::from(UnixStream::connect(path)?).into()),
+        Endpoint::Socket(path) => Ok(OwnedFd::from(UnixStream::connect(path)?).into()),
     }
 }
 
 fn carry(
     client: TcpStream,
-    upstream: &Upstream,
+    upstream: &Endpoint,
     latency: Duration,
     last: Option<LastQuestion>,
     traffic: &Traffic,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Cache;
 use crate::error::{Error, Result, refuse};
-use crate::secret;
+use crate::text::secret;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -25,9 +25,9 @@ fn failure(what: &str, error: &redis::RedisError) -> Error {
     let is_cluster = matches!(error.code(), Some("MOVED" | "ASK" | "CROSSSLOT" | "CLUSTERDOWN"))
         || error.detail().is_some_and(|detail| detail.contains("cluster mode"));
     if is_cluster {
-        return Error::Input("Redis Cluster is not supported; name a single Redis server".into());
+        return Error::input("Redis Cluster is not supported; name a single Redis server");
     }
-    Error::Unavailable(secret::redact(&format!("{what}: {error}")))
+    Error::unavailable(secret::redact(&format!("{what}: {error}")))
 }
 
 impl RedisCache {
@@ -69,7 +69,8 @@ impl RedisCache {
     }
 
     /// The bytes that this cache's keys take in Redis, unless the server will not tell.
-    pub(crate) fn memory(&mut self) -> Result<Option<u64>> {
+    #[doc(hidden)]
+    pub fn memory(&mut self) -> Result<Option<u64>> {
         let keys = redis::cmd("MEMORY").arg("USAGE").arg(&self.prefix).exec(&mut self.connection);
         let keys = match keys.and_then(|()| self.own_keys()) {
             // An ACL forbids the command, or the server's owner has removed it.
@@ -84,7 +85,8 @@ impl RedisCache {
         Ok(Some(pipeline.query::<Vec<Option<u64>>>(&mut self.connection)?.into_iter().flatten().sum()))
     }
 
-    pub(crate) fn clear(&mut self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn clear(&mut self) -> Result<()> {
         Ok(self.own_keys()?.chunks(1000).try_for_each(|keys| redis::cmd("DEL").arg(keys).exec(&mut self.connection))?)
     }
 }

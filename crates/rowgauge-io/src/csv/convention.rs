@@ -1,18 +1,22 @@
 //! The two things that one value may not tell about itself: its decimal mark, and whether the day comes first.
 
 /// What separates a number's whole part from its fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(strum::Display, strum::EnumString, strum::EnumMessage, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum DecimalMark {
     /// 1,234.5
-    #[value(alias = ".", alias = "dot")]
+    #[strum(to_string = "point", serialize = ".", serialize = "dot")]
     Point,
     /// 1.234,5
-    #[value(alias = ",")]
+    #[strum(to_string = "comma", serialize = ",")]
     Comma,
 }
 
 /// The order of a date that ends in its year.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(strum::Display, strum::EnumString, strum::EnumMessage, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum DateOrder {
     /// 31/12/2024
     Dmy,

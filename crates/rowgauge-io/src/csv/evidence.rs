@@ -9,7 +9,7 @@ use super::records::Record;
 use super::{dates, numbers, values};
 use crate::db::Engine;
 use crate::error::{Error, Result, refuse};
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::{Column, Kind, Value};
 
 /// Many real dates have two readings, so one that shows the order may speak for this many.
@@ -102,7 +102,7 @@ impl Evidence<'_> {
 
     fn disagreement(&self, column: usize, first: &str, second: &str) -> Error {
         let what = if self.columns[column].kind.has_date() { "date order" } else { "decimal mark" };
-        Error::Input(format!(
+        Error::input(format!(
             "the file mixes two conventions, so the {what} of `{}` is unknown: {first} disagrees with {second}; correct the file, or see {}",
             self.columns[column].name,
             self.option(column)

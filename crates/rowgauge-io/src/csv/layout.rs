@@ -268,7 +268,7 @@ fn match_columns(layout: &mut Layout, names: &[String], table: &Table, format: &
                 // A row that happens to hold a column's name.
                 let advice = if 2 * unknown.len() >= names.len() { format!("; {NO_HEADER}") } else { String::new() };
                 let unknown = shell_words::quote(&unknown.join(",")).into_owned();
-                return Err(Error::Input(format!(
+                return Err(Error::input(format!(
                     "{place}: {error}; to leave it out, add --ignore-columns {unknown}{advice}"
                 )));
             }

@@ -1,7 +1,7 @@
 //! Numbers with a decimal comma, grouped thousands or a currency sign.
 
 use super::convention::{COMMA, Convention, POINT, Trouble};
-use crate::number::Decimal;
+use crate::row::number::Decimal;
 
 pub const OPTION: &str = "--decimal-mark point|comma";
 

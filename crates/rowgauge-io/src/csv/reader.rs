@@ -14,9 +14,9 @@ use super::{escaped, titles, values};
 use crate::db::table::Table;
 use crate::db::{Db, Engine};
 use crate::error::{OnPath, Result, refuse};
-use crate::page::{self, Page};
+use crate::row::page::{self, Page};
 use crate::row::{Column, EachRow, Reader, Value};
-use crate::scan;
+use crate::row::scan;
 
 /// How a file was read, where files differ.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -81,7 +81,8 @@ impl CsvReader {
         CsvReader::for_table(path.as_ref(), db.engine(), &Table::open(db, table)?, options, format)
     }
 
-    pub(crate) fn for_table(
+    #[doc(hidden)]
+    pub fn for_table(
         path: &Path,
         engine: Engine,
         table: &Table,

@@ -6,7 +6,7 @@ use super::records::{Record, Records};
 use super::values;
 use crate::db::Engine;
 use crate::error::{Result, refuse};
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::Column;
 
 /// Refuses a file in which a line above the header could be a row.

@@ -4,8 +4,8 @@ use super::convention::{Convention, Trouble};
 use super::records::Field;
 use super::{dates, numbers};
 use crate::db::Engine;
-use crate::number::Decimal;
-use crate::page::Page;
+use crate::row::number::Decimal;
+use crate::row::page::Page;
 use crate::row::{Kind, Value, push_unhexed};
 
 pub fn truth(text: &str) -> Option<bool> {

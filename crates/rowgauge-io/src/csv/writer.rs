@@ -4,9 +4,9 @@ use std::io::Write;
 
 use super::values::is_null_marker;
 use crate::error::Result;
-use crate::number::Decimal;
+use crate::row::number::Decimal;
 use crate::row::{Column, Value, Writer};
-use crate::scan::has_any;
+use crate::row::scan::has_any;
 
 /// Turns rows into lines.
 #[derive(Clone, Copy, Default)]

@@ -8,11 +8,13 @@ use super::table::Table;
 use super::write_sql::{STAGE, Target};
 use super::{Db, Engine, key, sqlite};
 use crate::error::{Error, Result, refuse};
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::{Column, Value, recycle};
 
 /// What to do with each row.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(strum::Display, strum::EnumString, strum::EnumMessage, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Mode {
     /// Add it. A key that is already there is an error.
     #[default]
@@ -109,7 +111,7 @@ impl Batch {
             target.destination.sequences.retain(|sequence| set.contains(&sequence.column));
         }
         if let Some(denied) = target.destination.sequences.iter().find_map(|sequence| sequence.denied.clone()) {
-            return Err(Error::Unavailable(denied));
+            return Err(Error::unavailable(denied));
         }
         let mut max_bytes = usize::MAX;
         if engine == Engine::Mysql {
@@ -148,7 +150,7 @@ impl Batch {
         if std::mem::take(&mut self.may_stage) {
             // A privilege, an event trigger or the limit on columns may stand in the way, and statements then do.
             let create =
-                || self.db.run(&self.target.create_stage()).map_err(|error| Error::Rejected(error.to_string()));
+                || self.db.run(&self.target.create_stage()).map_err(|error| Error::rejected(error.to_string()));
             self.bulk = match self.db.attempt(create) {
                 Err(Error::Rejected(_)) => false,
                 created => created.map(|()| true)?,
@@ -197,7 +199,7 @@ impl Batch {
         };
         let result = checked.and_then(|_| match rows.len() {
             1 if bytes() > self.max_bytes => {
-                Err(Error::Rejected(format!("it is larger than the server's max_allowed_packet, {}", self.max_bytes)))
+                Err(Error::rejected(format!("it is larger than the server's max_allowed_packet, {}", self.max_bytes)))
             }
             1 => self.send(&params, false),
             many if !bulk
@@ -205,7 +207,7 @@ impl Batch {
                     || self.target.needs_own_statement(&params)
                     || db.engine() != Engine::Sqlite && bytes() > STATEMENT_BYTES.min(self.max_bytes / 2)) =>
             {
-                Err(Error::Rejected(String::new()))
+                Err(Error::rejected(String::new()))
             }
             _ => db.attempt(|| self.send(&params, bulk)),
         });
@@ -225,7 +227,7 @@ impl Batch {
                 self.write_rows(page, rows.start..middle, false)?;
                 self.write_rows(page, middle..rows.end, false)
             }
-            Err(Error::Rejected(message)) => Err(self.refusal(page, rows.start, None, &self.target.explain(message))),
+            Err(Error::Rejected(message)) => Err(self.refusal(page, rows.start, None, &self.target.explain(message.to_string()))),
             // A SQLite trigger ended the transaction.
             Err(Error::Input(message)) if rows.len() == 1 => Err(self.refusal(page, rows.start, None, &message)),
             Err(error) => Err(error),
@@ -277,9 +279,9 @@ impl Batch {
         };
         match column.or_else(unsendable).or_else(backquoted).or_else(named).or_else(quoted) {
             Some(at) => {
-                Error::Input(format!("{place}, column `{}`, value {}: {reason}", columns[at].name, value(at).excerpt()))
+                Error::input(format!("{place}, column `{}`, value {}: {reason}", columns[at].name, value(at).excerpt()))
             }
-            None => Error::Input(format!("{place}: {reason}")),
+            None => Error::input(format!("{place}: {reason}")),
         }
     }
 
@@ -301,7 +303,7 @@ impl Batch {
             _ if self.target.counts_every_row() && affected != rows as u64 => {
                 let skipped = self.target.why_skipped();
                 // Without a savepoint, the rows that SQLite took cannot be tried again.
-                Err(if self.target.engine == Engine::Sqlite { Error::Input(skipped) } else { Error::Rejected(skipped) })
+                Err(if self.target.engine == Engine::Sqlite { Error::input(skipped) } else { Error::rejected(skipped) })
             }
             Mode::Update if rows == 1 => Ok(affected.min(1)),
             Mode::Update if affected != rows as u64 || !self.target.unique => self.settle_repeats(params, bulk),
@@ -313,7 +315,7 @@ impl Batch {
     fn check_unchangeable(&self, numbered_rows: impl Fn() -> String, params: &[Value]) -> Result<()> {
         for at in self.target.unchangeable() {
             if let Some(held) = self.db.list(&self.target.differing(&numbered_rows(), at), params)?.first() {
-                return Err(Error::Rejected(format!(
+                return Err(Error::rejected(format!(
                     "`{}` is GENERATED ALWAYS, and the row with this key has {held}; leave the column out to keep that",
                     self.target.columns[at].name
                 )));

@@ -2,20 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::url::{Server, Tls};
 use super::{Access, Db, DbUrl, Engine};
 use crate::error::Result;
-use crate::meter::relay::LastQuestion;
-use crate::metric::{BYTES_READ, ROWS_EXAMINED, VM_STEPS};
-
-/// What `db_work` counts. Only from outside can a command's SQLite be seen.
-pub fn work_unit(engine: Engine, is_command: bool) -> &'static str {
-    match engine {
-        Engine::Sqlite if is_command => BYTES_READ,
-        Engine::Sqlite => VM_STEPS,
-        _ => ROWS_EXAMINED,
-    }
-}
 
 /// Turns off SQLite's global allocation lock. Call it before anything has used SQLite.
 pub fn tune_sqlite() {
@@ -55,10 +43,22 @@ pub fn database_work(url: &DbUrl) -> Result<Option<u64>> {
         }
         std::thread::sleep(Duration::from_millis(2));
     }
-    Ok(db.number(POSTGRES_DATABASE_WORK, &[])?.map(i64::unsigned_abs))
+    // Before version 15, a session may be shown statistics that are half a second old.
+    let now = db.list("SELECT clock_timestamp()", &[])?.concat();
+    let if_fresh = format!(
+        "SELECT work FROM ({POSTGRES_DATABASE_WORK} OFFSET 0) total (work)
+         WHERE CASE WHEN work >= 0 THEN COALESCE(pg_stat_get_snapshot_timestamp() >= \0, true) END"
+    );
+    while Instant::now() < deadline {
+        if let Some(work) = db.number(&if_fresh, &[now.as_str().into()])? {
+            return Ok(Some(work.unsigned_abs()));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(None)
 }
 
-pub(super) const MYSQL_SESSION_STATUS: &str = "SHOW SESSION STATUS WHERE Variable_name LIKE 'Handler\\_read\\_%'
+pub const MYSQL_SESSION_STATUS: &str = "SHOW SESSION STATUS WHERE Variable_name LIKE 'Handler\\_read\\_%'
     OR Variable_name IN ('Handler_icp_attempts', 'Handler_icp_match', 'Max_memory_used', 'Questions')";
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ pub struct SessionCost {
     pub statements: Option<u64>,
 }
 
-pub(super) fn mysql_session(status: impl Fn(&str) -> Option<u64>) -> SessionCost {
+pub fn mysql_session(status: impl Fn(&str) -> Option<u64>) -> SessionCost {
     let reads =
         ["first", "key", "last", "next", "prev", "rnd", "rnd_next"].map(|read| status(&format!("Handler_read_{read}")));
     // Rows that MariaDB turns down inside the index never reach the handler's counts.
@@ -78,34 +78,6 @@ pub(super) fn mysql_session(status: impl Fn(&str) -> Option<u64>) -> SessionCost
         memory: status("Max_memory_used"),
         statements: status("Questions").map(|questions| questions.saturating_sub(1)),
     }
-}
-
-/// What a relay can ask about a foreign client's session as it ends. It cannot see into TLS or compression.
-pub fn last_question(server: &Server) -> Option<LastQuestion> {
-    (server.engine == Engine::Mysql && server.tls == Tls::Disable).then_some(MYSQL_LAST_QUESTION)
-}
-
-/// The session's status, ahead of its COM_QUIT.
-const MYSQL_LAST_QUESTION: LastQuestion = LastQuestion {
-    goodbye: &[1, 0, 0, 0, 1],
-    question: |hello| {
-        const COM_QUERY: u8 = 3;
-        const QUERY_ATTRIBUTES: u8 = 1 << 3;
-        // A client that agreed on query attributes must say that it sends none.
-        let attributes: &[u8] =
-            if hello.get(7).is_some_and(|flags| flags & QUERY_ATTRIBUTES != 0) { &[0, 1] } else { &[] };
-        let payload = [&[COM_QUERY], attributes, MYSQL_SESSION_STATUS.as_bytes()].concat();
-        [&(payload.len() as u32).to_le_bytes()[..], &payload].concat()
-    },
-};
-
-/// Reads the answer to that question, whose rows are a name and a number, each after its length.
-pub fn last_answer(answer: &[u8]) -> SessionCost {
-    mysql_session(|name| {
-        let field = [&[name.len() as u8], name.as_bytes()].concat();
-        let (&length, rest) = answer[memchr::memmem::find(answer, &field)? + field.len()..].split_first()?;
-        str::from_utf8(rest.get(..length.into())?).ok()?.parse().ok()
-    })
 }
 
 /// Stops the statement of a session that we opened. One that has already ended is no error.

@@ -42,5 +42,5 @@ impl Destination {
 }
 
 pub fn cannot_undo(table: &Table, reason: &str) -> Error {
-    Error::Input(format!("a write to `{}` could not be undone on failure: {reason}", table.name))
+    Error::input(format!("a write to `{}` could not be undone on failure: {reason}", table.name))
 }

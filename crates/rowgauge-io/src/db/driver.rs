@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::cost::SessionCost;
 use super::url::{DbUrl, Server};
 use super::{Access, Engine};
 use crate::error::{Error, Result, refuse};
@@ -51,6 +52,16 @@ pub trait Driver: Send {
     /// Changes settings for the rest of the transaction, or outside one for all that this connection does.
     fn set(&self, settings: &[(&str, &str)]) -> Result<()>;
 
+    /// Runs `query`, and returns the rows that it examined where the session can count them. That takes two round trips.
+    fn rows_examined_by(&self, query: &mut dyn FnMut() -> Result<()>) -> Result<Option<u64>> {
+        query().map(|()| None)
+    }
+
+    /// What the session has cost so far, where the server keeps count. That takes one round trip.
+    fn session_cost(&self) -> Option<SessionCost> {
+        None
+    }
+
     /// Whether a pooler stands between, which may have only one server session to give.
     fn is_pooled(&self) -> bool {
         false
@@ -80,11 +91,11 @@ pub fn cannot_connect(server: &Server, cause: &str) -> Error {
     let hint =
         if tls { " (the URL takes sslrootcert=FILE and sslmode=verify-full|verify-ca|require|disable)" } else { "" };
     let skipped = server.skipped_file.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default();
-    Error::Unavailable(crate::secret::redact(&format!("cannot connect to {server}: {cause}{hint}{skipped}")))
+    Error::unavailable(crate::text::secret::redact(&format!("cannot connect to {server}: {cause}{hint}{skipped}")))
 }
 
 pub fn busy() -> Error {
-    Error::Input("this connection is in the middle of a result; use `Db::beside` for a second one".into())
+    Error::input("this connection is in the middle of a result; use `Db::beside` for a second one")
 }
 
 /// The deepest cause of an error, which is the one that says what happened.
@@ -113,7 +124,7 @@ pub fn push_tab_separated(out: &mut Vec<u8>, values: &[Value], width: usize, blo
 }
 
 pub fn push_escaped(text: &[u8], out: &mut Vec<u8>) {
-    if !crate::scan::has_any(text, *b"\\\t\n\r") {
+    if !crate::row::scan::has_any(text, *b"\\\t\n\r") {
         return out.extend_from_slice(text);
     }
     for &byte in text {

@@ -1,7 +1,7 @@
 //! Stops the values that a database would round, cut or replace without a word.
 
 use super::Engine;
-use crate::number::Decimal;
+use crate::row::number::Decimal;
 use crate::row::{Column, Kind, Value};
 
 /// The value to send so that the column stores exactly `value`, or why it cannot.

@@ -5,12 +5,13 @@ pub mod cost;
 pub mod ddl;
 mod destination;
 mod dialect;
-mod driver;
+pub mod driver;
 mod engine;
 mod exact;
 pub mod identity;
 mod key;
 mod mysql;
+pub mod observer;
 pub mod paging;
 pub mod planner;
 mod postgres;
@@ -36,10 +37,10 @@ use self::driver::Driver;
 pub use self::driver::Fetch;
 pub use self::engine::Engine;
 pub use self::url::DbUrl;
+use self::observer::{Event, notify};
 use self::watchdog::Watch;
 use crate::error::{Error, Result};
-use crate::meter::activity;
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::{Column, EachRow, OwnedValue, Value, owned};
 
 /// For a statement on a user's own database, and for a trial.
@@ -97,6 +98,14 @@ impl Link {
     }
 }
 
+impl Drop for Link {
+    fn drop(&mut self) {
+        if let Some(observer) = observer::installed().filter(|_| !self.driver.is_abandoned()) {
+            observer.closing(&*self.driver);
+        }
+    }
+}
+
 impl From<Connection> for Db {
     fn from(connection: Connection) -> Db {
         Db(Rc::new(connection))
@@ -114,17 +123,20 @@ impl Db {
         Db::connect(&url.parse()?, Access::ReadOnly)
     }
 
-    pub(crate) fn connect(url: &DbUrl, access: Access) -> Result<Db> {
+    #[doc(hidden)]
+    pub fn connect(url: &DbUrl, access: Access) -> Result<Db> {
         Db::new(url, access, Cancelling::OnSignal(None))
     }
 
     /// A read-only session in which no statement takes longer than `timeout`.
-    pub(crate) fn read_within(url: &DbUrl, timeout: Option<Duration>) -> Result<Db> {
+    #[doc(hidden)]
+    pub fn read_within(url: &DbUrl, timeout: Option<Duration>) -> Result<Db> {
         Db::new(url, Access::ReadOnly, Cancelling::OnSignal(timeout))
     }
 
     /// A session that goes on after a signal.
-    pub(crate) fn for_clean_up(url: &DbUrl) -> Result<Db> {
+    #[doc(hidden)]
+    pub fn for_clean_up(url: &DbUrl) -> Result<Db> {
         Db::new(url, Access::ReadWrite, Cancelling::Never)
     }
 
@@ -144,15 +156,18 @@ impl Db {
         }
     }
 
-    pub(crate) fn into_connection(self) -> Connection {
+    #[doc(hidden)]
+    pub fn into_connection(self) -> Connection {
         Rc::into_inner(self.0).expect("the connection has no clones")
     }
 
-    pub(crate) fn url(&self) -> &DbUrl {
+    #[doc(hidden)]
+    pub fn url(&self) -> &DbUrl {
         &self.0.url
     }
 
-    pub(crate) fn engine(&self) -> Engine {
+    #[doc(hidden)]
+    pub fn engine(&self) -> Engine {
         self.0.url.engine()
     }
 
@@ -164,7 +179,7 @@ impl Db {
     fn link(&self) -> Result<Ref<'_, Link>> {
         if self.0.link.borrow().is_none() {
             if self.0.in_transaction.get() {
-                return Err(Error::Unavailable("the transaction ended when a result was given up half way".into()));
+                return Err(Error::unavailable("the transaction ended when a result was given up half way"));
             }
             self.0.link.replace(Some(Link::open(self.url(), self.0.access, self.0.cancelling)?));
         }
@@ -172,11 +187,7 @@ impl Db {
     }
 
     fn record(&self, sql: &str) {
-        activity::log_sql(sql);
-        // SQLite's statements are counted inside it, where a user's own connections are seen too.
-        if self.engine() != Engine::Sqlite {
-            activity::STATEMENTS.add(1);
-        }
+        notify(Event::Statement(self.engine(), sql));
     }
 
     /// Runs a query, and streams its rows to `each`. PostgreSQL's values all arrive as text.
@@ -195,7 +206,13 @@ impl Db {
     ) -> Result<()> {
         self.record(sql);
         let link = self.link()?;
-        let result = link.send(true, |driver| driver.fetch(how, sql, params, columns, each));
+        let result = link.send(true, |driver| {
+            let mut query = || driver.fetch(how, sql, params, columns, each);
+            match observer::installed() {
+                Some(observer) => observer.around_query(driver, &mut query),
+                None => query(),
+            }
+        });
         if link.driver.is_abandoned() {
             drop(link);
             self.0.link.take();
@@ -209,19 +226,21 @@ impl Db {
         let started = (!self.0.in_transaction.get()).then(Instant::now);
         let matched = self.link()?.send(false, |driver| driver.execute(sql, params))?;
         if let Some(started) = started {
-            activity::transaction_ended(started.elapsed());
+            notify(Event::TransactionEnded(started.elapsed()));
         }
         Ok(matched)
     }
 
     /// Runs a statement that changes no rows: DDL, a setting, or transaction control.
-    pub(crate) fn run(&self, sql: &str) -> Result<()> {
+    #[doc(hidden)]
+    pub fn run(&self, sql: &str) -> Result<()> {
         self.record(sql);
         self.link()?.send(false, |driver| driver.run(sql))
     }
 
     /// Changes settings for the rest of the transaction, or outside one for all that this connection does.
-    pub(crate) fn set(&self, settings: &[(&str, &str)]) -> Result<()> {
+    #[doc(hidden)]
+    pub fn set(&self, settings: &[(&str, &str)]) -> Result<()> {
         if settings.is_empty() { Ok(()) } else { self.link()?.send(false, |driver| driver.set(settings)) }
     }
 
@@ -235,7 +254,8 @@ impl Db {
         self.link()?.send(false, |driver| driver.load(sql, width, values))
     }
 
-    pub(crate) fn rows(&self, sql: &str, params: &[Value]) -> Result<Vec<Vec<OwnedValue>>> {
+    #[doc(hidden)]
+    pub fn rows(&self, sql: &str, params: &[Value]) -> Result<Vec<Vec<OwnedValue>>> {
         let mut rows = Vec::new();
         self.query(sql, params, &mut |row| {
             rows.push(owned(row));
@@ -258,7 +278,8 @@ impl Db {
         Ok(self.strings(sql, params)?.into_iter().filter_map(|row| row.into_iter().next()).collect())
     }
 
-    pub(crate) fn number(&self, sql: &str, params: &[Value]) -> Result<Option<i64>> {
+    #[doc(hidden)]
+    pub fn number(&self, sql: &str, params: &[Value]) -> Result<Option<i64>> {
         Ok(self.list(sql, params)?.first().and_then(|text| text.parse().ok()))
     }
 
@@ -271,22 +292,25 @@ impl Db {
     }
 
     /// The columns of a query, without running it.
-    pub(crate) fn describe(&self, sql: &str) -> Result<Vec<Column>> {
+    #[doc(hidden)]
+    pub fn describe(&self, sql: &str) -> Result<Vec<Column>> {
         self.link()?.send(true, |driver| driver.describe(sql))
     }
 
-    pub(crate) fn version(&self) -> Result<String> {
+    #[doc(hidden)]
+    pub fn version(&self) -> Result<String> {
         Ok(self.list(self.engine().version_query(), &[])?.concat())
     }
 
     /// Begins a transaction that writes.
-    pub(crate) fn begin(&self) -> Result<Transaction> {
+    #[doc(hidden)]
+    pub fn begin(&self) -> Result<Transaction> {
         self.transaction(self.engine().begin_writing(), Some(Instant::now()))
     }
 
     fn transaction(&self, begin: &str, writing_since: Option<Instant>) -> Result<Transaction> {
         if self.0.in_transaction.get() {
-            return Err(Error::Input("this connection is already in a transaction".into()));
+            return Err(Error::input("this connection is already in a transaction"));
         }
         self.run(begin)?;
         self.0.in_transaction.set(true);
@@ -333,7 +357,7 @@ impl Transaction {
         self.rolls_back = false;
         self.db.0.in_transaction.set(false);
         if let Some(since) = self.writing_since {
-            activity::transaction_ended(since.elapsed());
+            notify(Event::TransactionEnded(since.elapsed()));
         }
         Ok(())
     }

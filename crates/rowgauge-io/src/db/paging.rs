@@ -4,7 +4,7 @@ use super::key::KeyPart;
 use super::source::Source;
 use super::{Db, Fetch};
 use crate::error::Result;
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::{Column, EachRow, OwnedValue, Value, borrowed, owned};
 
 /// A statement, or a part of one, and its parameters.
@@ -81,7 +81,8 @@ impl Source {
     }
 
     /// Every row that passes the filter, in order.
-    pub(crate) fn rows(&self, filter: &Filter) -> Sql {
+    #[doc(hidden)]
+    pub fn rows(&self, filter: &Filter) -> Sql {
         match &self.query {
             Some(query) if filter.0.is_empty() && self.key.is_empty() => query.text.clone().into(),
             // The key breaks the ties in the query's own order.
@@ -92,7 +93,8 @@ impl Source {
         }
     }
 
-    pub(crate) fn offset_page(&self, limit: u64, offset: u64) -> Sql {
+    #[doc(hidden)]
+    pub fn offset_page(&self, limit: u64, offset: u64) -> Sql {
         self.limited(self.rows(&Filter::default()), limit, offset)
     }
 
@@ -158,7 +160,8 @@ impl Source {
     }
 
     /// The key of the row that comes `rows` rows after `last`, or from the start. None if there are fewer.
-    pub(crate) fn key_after(&self, db: &Db, last: Option<&Key>, rows: u64) -> Result<Option<Key>> {
+    #[doc(hidden)]
+    pub fn key_after(&self, db: &Db, last: Option<&Key>, rows: u64) -> Result<Option<Key>> {
         let (list, columns): (Vec<_>, Vec<_>) = self
             .key
             .iter()
@@ -181,7 +184,8 @@ impl Source {
         self.filtered(&self.expressions[..self.width].join(", "), [condition])
     }
 
-    pub(crate) fn count(&self, db: &Db) -> Result<u64> {
+    #[doc(hidden)]
+    pub fn count(&self, db: &Db) -> Result<u64> {
         let sql = self.filtered("count(*)", None);
         Ok(db.number(&sql.text, &borrowed(&sql.params))?.unwrap_or(0).unsigned_abs())
     }
@@ -198,7 +202,8 @@ impl Source {
     }
 
     /// The rows of one of `shards`.
-    pub(crate) fn shard(&self, shard: u64, shards: u64) -> Filter {
+    #[doc(hidden)]
+    pub fn shard(&self, shard: u64, shards: u64) -> Filter {
         let columns: Vec<_> =
             self.split.iter().map(|&at| (self.expressions[at].clone(), self.fetched[at].kind)).collect();
         Filter(vec![format!("{} = {shard}", self.engine.shard_of(&columns, shards)).into()])

@@ -10,9 +10,9 @@ use tempfile::TempDir;
 use super::table::Table;
 use super::url::Server;
 use super::{Access, Db, DbUrl, Engine, Transaction, cost, mysql};
-use crate::checksum::fingerprint;
+use crate::files::checksum::fingerprint;
 use crate::error::{Error, OnPath, Result};
-use crate::units;
+use crate::text::units;
 
 const FOLDER_PREFIX: &str = "rowgauge-";
 const FOLDER_MARK: &str = "rowgauge-scratch.lock";
@@ -60,7 +60,7 @@ fn remove_stale_folders(parent: &Path, owner: u32) {
 
 pub fn require_space(folder: &Path, bytes: u64) -> Result<()> {
     match fs4::available_space(folder) {
-        Ok(free) if free < bytes => Err(Error::Unavailable(format!(
+        Ok(free) if free < bytes => Err(Error::unavailable(format!(
             "this needs about {} in {}, which has {} free",
             units::bytes(bytes as f64),
             folder.display(),
@@ -92,7 +92,7 @@ impl ScratchDb {
         };
         let (url, name) = (DbUrl::Server(Box::new(server.clone())), marked_name(&id));
         remove_stale_databases(&url)?;
-        let _lock = lock(&url, &name)?.ok_or_else(|| Error::Unavailable(format!("{name} is in use")))?;
+        let _lock = lock(&url, &name)?.ok_or_else(|| Error::unavailable(format!("{name} is in use")))?;
         let admin = Db::for_clean_up(&url)?;
         create(&admin, &name).map_err(|error| missing_right(&admin, error))?;
         Ok(ScratchDb { url: server.with_database(&name), place: Place::Server { server: url, _lock, name } })
@@ -231,7 +231,7 @@ fn missing_right(admin: &Db, error: Error) -> Error {
         (Engine::Mysql, Some((user, host))) => format!("GRANT ALL ON `rowgauge\\_scratch\\_%`.* TO '{user}'@'{host}'"),
         _ => format!("ALTER ROLE {} CREATEDB", Engine::Postgres.quote(&user)),
     };
-    Error::Unavailable(format!(
+    Error::unavailable(format!(
         "this user may not create a scratch database; an administrator can allow it with: {grant};"
     ))
 }

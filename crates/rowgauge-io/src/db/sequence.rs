@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Db;
 use crate::error::Result;
-use crate::number::Decimal;
+use crate::row::number::Decimal;
 use crate::row::Value;
 
 pub struct Sequence {

@@ -69,8 +69,8 @@ impl Snapshot {
             Engine::Mysql => {
                 drop(transaction);
                 let (Some(table), Some(locks)) = (table, locks) else {
-                    return Err(Error::Input(
-                        "on MySQL, several workers can share a snapshot of a table, but not of a query".into(),
+                    return Err(Error::input(
+                        "on MySQL, several workers can share a snapshot of a table, but not of a query",
                     ));
                 };
                 mysql::snapshot::while_writers_wait(&db, &readers, &table, || {

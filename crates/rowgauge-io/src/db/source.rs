@@ -59,7 +59,8 @@ pub enum KeySearch {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Source {
     pub(super) engine: Engine,
-    pub(crate) table: Option<Table>,
+    #[doc(hidden)]
+    pub table: Option<Table>,
     pub(super) query: Option<UserQuery>,
     /// The columns that are delivered, then any that are read only to find the next page.
     pub(super) fetched: Vec<Column>,
@@ -81,7 +82,8 @@ impl Source {
         Source::resolve(db, selection, KeySearch::Scan)
     }
 
-    pub(crate) fn resolve(db: &Db, selection: &Selection, search: KeySearch) -> Result<Source> {
+    #[doc(hidden)]
+    pub fn resolve(db: &Db, selection: &Selection, search: KeySearch) -> Result<Source> {
         let engine = db.engine();
         let (table, query, fetched, expressions) = match &selection.origin {
             Origin::Table(name) => {
@@ -124,7 +126,8 @@ impl Source {
     }
 
     /// Whether the rows have an order that a reader must keep.
-    pub(crate) fn is_ordered(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_ordered(&self) -> bool {
         !self.key.is_empty()
             || self.query.as_ref().is_some_and(|query| matches!(query.order, Order::Columns(_) | Order::Expression))
     }
@@ -135,35 +138,41 @@ impl Source {
     }
 
     /// Why it cannot be read in pages by OFFSET, if it cannot.
-    pub(crate) fn lacks_total_order(&self) -> Option<&str> {
+    #[doc(hidden)]
+    pub fn lacks_total_order(&self) -> Option<&str> {
         self.unpageable.as_deref()
     }
 
     /// Why it cannot be read in pages by key, if it cannot.
-    pub(crate) fn lacks_key(&self) -> Option<&str> {
+    #[doc(hidden)]
+    pub fn lacks_key(&self) -> Option<&str> {
         let by_expression =
             "the query is ordered by something that is not among its columns, so it cannot be paged by key";
         self.lacks_total_order().or((!self.is_keyed()).then_some(by_expression))
     }
 
     /// Why it cannot be cut into ranges of keys, if it cannot.
-    pub(crate) fn lacks_ranges(&self) -> Option<&str> {
+    #[doc(hidden)]
+    pub fn lacks_ranges(&self) -> Option<&str> {
         let plain = self.key.iter().all(|part| !part.nullable && part.descending == self.key[0].descending);
         self.lacks_key().or((!plain).then_some("ranges need a key without NULLs, in one direction"))
     }
 
     /// Whether a prefix of it costs what a table of that size would.
-    pub(crate) fn can_be_bounded(&self) -> bool {
+    #[doc(hidden)]
+    pub fn can_be_bounded(&self) -> bool {
         self.lacks_ranges().is_none() && self.query.as_ref().is_none_or(|query| query.boundable)
     }
 
     /// The rows up to and including `last`.
-    pub(crate) fn bounded(&self, last: Vec<OwnedValue>) -> Source {
+    #[doc(hidden)]
+    pub fn bounded(&self, last: Vec<OwnedValue>) -> Source {
         Source { bound: Some(last), ..self.clone() }
     }
 
     /// The same rows from the other end, if they have a key.
-    pub(crate) fn reversed(&self) -> Option<Source> {
+    #[doc(hidden)]
+    pub fn reversed(&self) -> Option<Source> {
         let key: Vec<_> =
             self.key.iter().map(|part| KeyPart { descending: !part.descending, ..part.clone() }).collect();
         self.is_keyed().then(|| Source { key, ..self.clone() })
@@ -181,7 +190,8 @@ impl Source {
     }
 
     /// Where the key is among the delivered columns, if all of it is there and it is unique.
-    pub(crate) fn visible_key(&self) -> Option<Vec<usize>> {
+    #[doc(hidden)]
+    pub fn visible_key(&self) -> Option<Vec<usize>> {
         let visible =
             self.unpageable.is_none() && self.key.iter().all(|part| part.column < self.width && !part.nullable);
         visible.then(|| self.key.iter().map(|part| part.column).collect())

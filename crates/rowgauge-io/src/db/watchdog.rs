@@ -6,8 +6,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::driver::Cancel;
-use crate::error::{Error, Result};
-use crate::{interrupt, units};
+use crate::error::{Details, Error, Result};
+use crate::interrupt;
+use crate::text::units;
 
 const POLL: Duration = Duration::from_millis(50);
 /// A request to cancel is lost if it overtakes its statement, so it is repeated.
@@ -66,10 +67,10 @@ impl Watch {
         }
         interrupt::check()?;
         match self.timeout.filter(|&timeout| was_cancelled || started.elapsed() >= timeout) {
-            Some(timeout) => Err(Error::TimedOut(format!(
+            Some(timeout) => Err(Error::TimedOut(Details::from(format!(
                 "a statement passed the timeout of {}, and was cancelled; --timeout allows more",
                 units::seconds(timeout.as_secs_f64())
-            ))),
+            )))),
             None => result,
         }
     }

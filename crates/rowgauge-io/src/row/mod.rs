@@ -1,5 +1,10 @@
 //! Values, columns, and the two traits that rows travel between.
 
+pub mod calendar;
+pub mod number;
+pub mod page;
+pub mod scan;
+
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, refuse, unknown};
@@ -55,7 +60,8 @@ impl<'a> Value<'a> {
 
     /// Appends a tag and eight bytes: the number itself, or the length of the bytes that follow.
     #[inline]
-    pub(crate) fn push_tagged(&self, out: &mut Vec<u8>) {
+    #[doc(hidden)]
+    pub fn push_tagged(&self, out: &mut Vec<u8>) {
         let (tag, word, rest) = match *self {
             Value::Null => (b'n', 0, &[][..]),
             Value::Int(number) => (b'i', number as u64, &[][..]),
@@ -83,7 +89,8 @@ impl<'a> Value<'a> {
     }
 
     /// The bytes of text or blob that the value holds.
-    pub(crate) fn byte_len(&self) -> usize {
+    #[doc(hidden)]
+    pub fn byte_len(&self) -> usize {
         match self {
             Value::Text(bytes) | Value::Blob(bytes) => bytes.len(),
             _ => 0,
@@ -91,7 +98,8 @@ impl<'a> Value<'a> {
     }
 
     /// The start of the value, quoted, for a message.
-    pub(crate) fn excerpt(&self) -> String {
+    #[doc(hidden)]
+    pub fn excerpt(&self) -> String {
         const CHARS: usize = 60;
         match self {
             Value::Null => "NULL".to_owned(),
@@ -132,7 +140,7 @@ pub(crate) fn push_hex(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Appends sixteen bytes as a UUID is spelled.
-pub(crate) fn push_uuid(bytes: &[u8; 16], out: &mut Vec<u8>) {
+pub fn push_uuid(bytes: &[u8; 16], out: &mut Vec<u8>) {
     for group in [0..4, 4..6, 6..8, 8..10, 10..16] {
         push_hex(&bytes[group], out);
         out.push(b'-');
@@ -141,7 +149,7 @@ pub(crate) fn push_uuid(bytes: &[u8; 16], out: &mut Vec<u8>) {
 }
 
 /// Appends the bytes that `\x0a1b` spells. False if `text` is not of that form.
-pub(crate) fn push_unhexed(text: &[u8], out: &mut Vec<u8>) -> bool {
+pub fn push_unhexed(text: &[u8], out: &mut Vec<u8>) -> bool {
     let Some(digits) = text.strip_prefix(b"\\x") else { return false };
     let start = out.len();
     out.resize(start + digits.len() / 2, 0);
@@ -206,17 +214,17 @@ impl From<Value<'_>> for OwnedValue {
     }
 }
 
-pub(crate) fn owned(row: &[Value]) -> Vec<OwnedValue> {
+pub fn owned(row: &[Value]) -> Vec<OwnedValue> {
     row.iter().map(|&value| value.into()).collect()
 }
 
-pub(crate) fn borrowed(row: &[OwnedValue]) -> Vec<Value<'_>> {
+pub fn borrowed(row: &[OwnedValue]) -> Vec<Value<'_>> {
     row.iter().map(OwnedValue::value).collect()
 }
 
 /// Empties a row and frees it from its lifetime, keeping its allocation for the next.
 #[inline]
-pub(crate) fn recycle<'new>(mut row: Vec<Value<'_>>) -> Vec<Value<'new>> {
+pub fn recycle<'new>(mut row: Vec<Value<'_>>) -> Vec<Value<'new>> {
     row.clear();
     row.into_iter().map(|_| Value::Null).collect()
 }
@@ -255,7 +263,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(crate) fn is_number(self) -> bool {
+    #[doc(hidden)]
+    pub fn is_number(self) -> bool {
         matches!(self, Kind::Integer | Kind::Float | Kind::Float32 | Kind::Decimal)
     }
 

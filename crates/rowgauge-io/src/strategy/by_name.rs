@@ -7,7 +7,9 @@ use crate::error::Result;
 use crate::row::Reader;
 
 /// How an export reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(strum::Display, strum::EnumString, strum::EnumMessage, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum ExportStrategy {
     /// One streamed statement.
@@ -28,7 +30,8 @@ pub enum ExportStrategy {
 
 impl ExportStrategy {
     /// Why a database lacks it, if it does.
-    pub(crate) fn missing_on(self, engine: Engine) -> Option<&'static str> {
+    #[doc(hidden)]
+    pub fn missing_on(self, engine: Engine) -> Option<&'static str> {
         match self {
             ExportStrategy::Copy if !engine.has_copy() => Some("only PostgreSQL has COPY"),
             ExportStrategy::Buffered if !engine.is_server() => Some("SQLite has no driver that could buffer a result"),
@@ -36,7 +39,8 @@ impl ExportStrategy {
         }
     }
 
-    pub(crate) fn reader(self, db: &Db, source: &Source, chunk: u64) -> Result<Box<dyn Reader>> {
+    #[doc(hidden)]
+    pub fn reader(self, db: &Db, source: &Source, chunk: u64) -> Result<Box<dyn Reader>> {
         Ok(match self {
             ExportStrategy::Cursor | ExportStrategy::RangeShards => Box::new(Cursor::new(db, source)),
             ExportStrategy::Copy => Box::new(Cursor::new(db, source).by_bare_copy()),
@@ -45,11 +49,5 @@ impl ExportStrategy {
             ExportStrategy::Offset => Box::new(Offset::new(db, source, chunk)?),
             ExportStrategy::FetchAll => Box::new(FetchAll::new(db, source)),
         })
-    }
-}
-
-impl std::fmt::Display for ExportStrategy {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(clap::ValueEnum::to_possible_value(self).expect("no strategy is hidden").get_name())
     }
 }

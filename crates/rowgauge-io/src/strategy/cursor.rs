@@ -43,7 +43,8 @@ impl Cursor {
     }
 
     /// As [`Cursor::by_copy`], with no statement but the COPY. It is for a snapshot, or a result that is verified.
-    pub(crate) fn by_bare_copy(self) -> Cursor {
+    #[doc(hidden)]
+    pub fn by_bare_copy(self) -> Cursor {
         Cursor { fetch: Fetch::Copy, ..self }
     }
 
@@ -52,7 +53,8 @@ impl Cursor {
         Cursor { fetch: Fetch::Buffered, ..self }
     }
 
-    pub(crate) fn only(self, filter: Filter) -> Cursor {
+    #[doc(hidden)]
+    pub fn only(self, filter: Filter) -> Cursor {
         Cursor { filter, ..self }
     }
 }

@@ -7,7 +7,7 @@ use crate::db::Db;
 use crate::db::paging::{Filter, Key};
 use crate::db::source::Source;
 use crate::error::{Error, Result, refuse};
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::{Column, EachRow, Reader};
 
 /// Reads chunks by key.
@@ -34,7 +34,8 @@ impl Keyset {
         })
     }
 
-    pub(crate) fn only(self, filter: Filter) -> Keyset {
+    #[doc(hidden)]
+    pub fn only(self, filter: Filter) -> Keyset {
         Keyset { filter, ..self }
     }
 
@@ -43,14 +44,15 @@ impl Keyset {
     }
 
     /// Hands over each chunk with its last key.
-    pub(crate) fn chunks(&self, mut each: impl FnMut(&Page, &Key) -> Result<()>) -> Result<()> {
+    #[doc(hidden)]
+    pub fn chunks(&self, mut each: impl FnMut(&Page, &Key) -> Result<()>) -> Result<()> {
         let (mut page, mut last) = (Page::default(), self.after.clone());
         // A key from ever longer ago, so that a walk in a circle of any length is caught.
         let (mut landmark, mut chunks) = (None, 0u64);
         while let Some(key) = self.source.keyset_page(&self.db, &mut page, &self.filter, last.as_ref(), self.chunk)? {
             if [&last, &landmark].iter().any(|seen| seen.as_ref() == Some(&key)) {
-                return Err(Error::Unavailable(
-                    "the walk does not advance: the key compares otherwise than it sorts".into(),
+                return Err(Error::unavailable(
+                    "the walk does not advance: the key compares otherwise than it sorts",
                 ));
             }
             each(&page, &key)?;

@@ -10,7 +10,7 @@ use crate::cache::Cache;
 use crate::db::source::{KeySearch, Selection, Source};
 use crate::db::{Db, Fetch};
 use crate::error::{Result, refuse};
-use crate::meter::activity;
+use crate::db::observer::{Event, notify};
 use crate::row::{OwnedValue, Value, find_column, owned};
 
 const KEYS_PER_QUERY: usize = 1000;
@@ -88,8 +88,7 @@ impl Lookup {
         let found: Vec<Found> = found.into_iter().map(Option::flatten).collect();
         if let Some(cache) = &mut self.cache {
             cache.set_many(&missed.iter().map(|&place| (names[place], encode(&found[place]))).collect::<Vec<_>>())?;
-            activity::LOOKUPS.add(keys.len() as u64);
-            activity::CACHE_MISSES.add(missed.len() as u64);
+            notify(Event::CacheRead { keys: keys.len() as u64, misses: missed.len() as u64 });
         }
         Ok(wanted.into_iter().map(|place| found[place].clone()).collect())
     }

@@ -8,7 +8,6 @@ mod lookup;
 pub mod modulo;
 mod offset;
 pub mod range_shards;
-mod row_cost;
 pub mod shared_output;
 mod table_writer;
 pub mod workers;
@@ -19,7 +18,6 @@ pub use fetch_all::FetchAll;
 pub use keyset::Keyset;
 pub use lookup::Lookup;
 pub use offset::Offset;
-pub use row_cost::RowCost;
 pub use table_writer::TableWriter;
 
 /// Rows per chunk, unless something else is asked for.

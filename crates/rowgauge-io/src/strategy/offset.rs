@@ -6,7 +6,7 @@
 use crate::db::Db;
 use crate::db::source::Source;
 use crate::error::{Result, refuse};
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::{Column, EachRow, Reader};
 
 /// Reads pages by LIMIT and OFFSET.

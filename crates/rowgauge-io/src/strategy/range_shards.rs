@@ -10,7 +10,7 @@ use super::workers::Worker;
 use crate::db::paging::{Filter, Key};
 use crate::db::source::Source;
 use crate::error::{Result, refuse};
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::{Column, EachRow, OwnedValue, Reader};
 
 /// The output that a range aims at when no chunk size is given: enough to repay a statement, and little to hold back.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::RowCost;
 use super::range_shards::Ranges;
 use super::workers::Worker;
 use crate::csv::Encoder;
@@ -44,19 +43,18 @@ impl Queue<'_, '_> {
 
 pub struct SharedOutput<'a, 'sink> {
     encoder: Encoder,
-    cost: RowCost,
     queue: Mutex<Queue<'a, 'sink>>,
     moved: Condvar,
 }
 
 impl<'a, 'sink> SharedOutput<'a, 'sink> {
     /// Writes the header.
-    pub fn new(sink: &'a mut Sink<'sink>, source: &Source, encoder: Encoder, cost: RowCost) -> Result<Self> {
+    pub fn new(sink: &'a mut Sink<'sink>, source: &Source, encoder: Encoder) -> Result<Self> {
         let mut header = Vec::new();
         encoder.header(&mut header, source.columns());
         sink(&header, 0)?;
         let queue = Mutex::new(Queue { sink, turn: 0, waiting: BTreeMap::new(), spare: Vec::new() });
-        Ok(SharedOutput { encoder, cost, queue, moved: Condvar::new() })
+        Ok(SharedOutput { encoder, queue, moved: Condvar::new() })
     }
 
     fn wait_until(&self, worker: &Worker, ready: impl Fn(&Queue) -> bool) -> Result<MutexGuard<'_, Queue<'a, 'sink>>> {
@@ -79,7 +77,6 @@ impl<'a, 'sink> SharedOutput<'a, 'sink> {
         let (mut lines, mut rows) = (Lines::default(), 0);
         reader.read(&mut |row| {
             if keep(row) {
-                self.cost.spend();
                 self.encoder.row(&mut lines.bytes, row);
                 (lines.rows, rows) = (lines.rows + 1, rows + 1);
             }
@@ -93,7 +90,7 @@ impl<'a, 'sink> SharedOutput<'a, 'sink> {
     }
 
     /// Takes ranges until none is left, and writes each in its turn.
-    pub fn write_ranges(&self, worker: &Worker, source: &Source, ranges: &Ranges) -> Result<u64> {
+    pub fn write_ranges(&self, worker: &Worker, source: &Source, ranges: &Ranges, each_row: impl Fn()) -> Result<u64> {
         // Room for the row that passes the limit. The spare is made now, so that the peak does not depend on timing.
         let buffer = || Lines { bytes: Vec::with_capacity(HELD_BYTES + HELD_BYTES / 16), rows: 0 };
         self.wait_until(worker, |_| true)?.spare.push(buffer());
@@ -102,7 +99,7 @@ impl<'a, 'sink> SharedOutput<'a, 'sink> {
         while let Some(range) = ranges.next(worker)? {
             let (mut rows, mut bytes) = (0, 0);
             source.rows(&range.filter).fetch(&worker.db, Fetch::Copy, source.columns(), &mut |row| {
-                self.cost.spend();
+                each_row();
                 self.encoder.row(&mut lines.bytes, row);
                 lines.rows += 1;
                 if lines.bytes.len() >= HELD_BYTES {

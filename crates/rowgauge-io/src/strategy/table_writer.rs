@@ -9,7 +9,7 @@ use crate::db::batch::{Batch, Mode, Written};
 use crate::db::table::Table;
 use crate::db::{Db, Transaction, turn};
 use crate::error::{Error, Result, refuse};
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::row::{Column, Value, Writer};
 
 /// Writes rows to an existing table, matching columns by name.
@@ -35,7 +35,8 @@ impl TableWriter {
         Ok(TableWriter::for_table(db, Table::open(db, table)?, mode))
     }
 
-    pub(crate) fn for_table(db: &Db, table: Table, mode: Mode) -> TableWriter {
+    #[doc(hidden)]
+    pub fn for_table(db: &Db, table: Table, mode: Mode) -> TableWriter {
         TableWriter {
             db: db.clone(),
             table,
@@ -70,7 +71,8 @@ impl TableWriter {
     }
 
     /// Writes by statements, and not by COPY or LOAD DATA.
-    pub(crate) fn without_bulk_path(mut self) -> TableWriter {
+    #[doc(hidden)]
+    pub fn without_bulk_path(mut self) -> TableWriter {
         self.bulk = false;
         self
     }
@@ -80,7 +82,8 @@ impl TableWriter {
         self.batch.as_ref().map(|batch| batch.written).unwrap_or_default()
     }
 
-    pub(crate) fn table(&self) -> &Table {
+    #[doc(hidden)]
+    pub fn table(&self) -> &Table {
         &self.table
     }
 
@@ -108,7 +111,8 @@ impl TableWriter {
     }
 
     /// Writes these rows now, as one chunk however many they are.
-    pub(crate) fn write_together<'a>(&mut self, rows: impl Iterator<Item = Vec<Value<'a>>>) -> Result<()> {
+    #[doc(hidden)]
+    pub fn write_together<'a>(&mut self, rows: impl Iterator<Item = Vec<Value<'a>>>) -> Result<()> {
         rows.for_each(|row| self.page.push(&row));
         self.flush()
     }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::db::{Connection, Db};
 use crate::error::{Error, Result};
-use crate::meter::activity;
+use crate::db::observer::{Event, notify};
 
 /// More connections than any server gives one job.
 pub const MAX_WORKERS: u64 = 256;
@@ -39,7 +39,7 @@ pub fn run(connections: Vec<Connection>, work: impl Fn(&Worker) -> Result<u64> +
                     && let Ok(rows) = result
                 {
                     *total_rows += rows;
-                    return activity::shard_done(rows);
+                    return notify(Event::WorkerDone(rows));
                 }
                 if let Err(error) = result
                     && !stopped.swap(true, Relaxed)

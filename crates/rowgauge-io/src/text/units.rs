@@ -37,7 +37,7 @@ pub fn parse_size(text: &str) -> Result<u64> {
 pub fn parse_duration(text: &str) -> Result<Duration> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let duration = humantime::parse_duration(text.trim()).ok().filter(|&duration| duration <= YEAR);
-    duration.ok_or_else(|| Error::Input(format!("`{text}` is not a duration; write it like 200us, 1ms, 60s or 5min")))
+    duration.ok_or_else(|| Error::input(format!("`{text}` is not a duration; write it like 200us, 1ms, 60s or 5min")))
 }
 
 /// Three significant digits, without trailing zeros.
@@ -88,7 +88,9 @@ pub fn seconds(value: f64) -> String {
 
 /// Every digit, grouped: `1,204,000`.
 pub fn exact(count: u64) -> String {
-    indicatif::HumanCount(count).to_string()
+    let digits = count.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
 }
 
 pub fn exact_rows(rows: u64) -> String {

@@ -36,7 +36,7 @@ pub struct Queue {
 }
 
 fn lost(error: io::Error) -> Error {
-    Error::Unavailable(format!("lost the connection to Gearman: {error}"))
+    Error::unavailable(format!("lost the connection to Gearman: {error}"))
 }
 
 impl Queue {
@@ -51,7 +51,7 @@ impl Queue {
             stream.set_nodelay(true).map(|()| stream)
         };
         let stream =
-            connect().map_err(|error| Error::Unavailable(format!("cannot connect to Gearman at {server}: {error}")))?;
+            connect().map_err(|error| Error::unavailable(format!("cannot connect to Gearman at {server}: {error}")))?;
         Ok(Queue { stream, fingerprint: fingerprint.to_owned(), shards })
     }
 
@@ -73,14 +73,14 @@ impl Queue {
         self.stream.read_exact(header.as_flattened_mut()).map_err(lost)?;
         let [_, kind, length] = header.map(u32::from_be_bytes);
         if &header[0] != b"\0RES" || length > MAX_PACKET_BYTES {
-            return Err(Error::Unavailable("the server's answer is not one of Gearman's, or is far too long".into()));
+            return Err(Error::unavailable("the server's answer is not one of Gearman's, or is far too long"));
         }
         let mut payload = vec![0; length as usize];
         self.stream.read_exact(&mut payload).map_err(lost)?;
         let payload = String::from_utf8_lossy(&payload);
         let (first, rest) = payload.split_once('\0').unwrap_or((&payload, ""));
         match kind {
-            ERROR => Err(Error::Unavailable(format!("Gearman refused: {}", rest.escape_debug()))),
+            ERROR => Err(Error::unavailable(format!("Gearman refused: {}", rest.escape_debug()))),
             _ => Ok((kind, first.to_owned(), rest.to_owned())),
         }
     }
@@ -111,7 +111,7 @@ impl Queue {
                     done(rows);
                 }
                 (WORK_FAIL, handle, _) if let Some(shard) = running.get(&handle) => {
-                    return Err(Error::Unavailable(format!(
+                    return Err(Error::unavailable(format!(
                         "Gearman gave up on shard {shard}; its workers' messages say why"
                     )));
                 }

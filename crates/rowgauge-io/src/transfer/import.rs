@@ -92,8 +92,8 @@ impl<'a> Import<'a> {
     /// Reads `path`, or standard input for `-`.
     pub fn from_file(mut self, path: impl AsRef<Path>) -> Result<Imported> {
         if self.mode == Mode::Insert && self.key.is_some() {
-            return Err(Error::Input(
-                "an insert matches no rows, so --key needs --mode upsert or --mode update".into(),
+            return Err(Error::input(
+                "an insert matches no rows, so --key needs --mode upsert or --mode update",
             ));
         }
         let db = Db::open(&self.url)?;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use atomic_write_file::AtomicWriteFile;
 
 use crate::error::{OnPath, Result, refuse};
-use crate::overwrite::{self, Input, Replaces};
+use crate::files::overwrite::{self, Input, Replaces};
 
 pub enum Output {
     Whole(AtomicWriteFile),

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::origin::{self, Origin};
 use super::output::{self, Named, Output, with_suffix};
-use crate::checksum::{hash_of, read_buffered};
+use crate::files::checksum::{hash_of, read_buffered};
 use crate::error::{Error, OnPath, Result, refuse};
-use crate::overwrite::{self, Input, Replaces, has_keys};
-use crate::stored;
+use crate::files::overwrite::{self, Input, Replaces, has_keys};
+use crate::files::stored;
 
 const FORMAT: u32 = 2;
 const RECORD_SUFFIX: &str = ".part.json";
@@ -21,8 +21,10 @@ pub const MAX_SHARDS: u64 = 100_000;
 /// One of several parts of an export. A row's part is a fixed function of its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
-    pub(crate) index: u64,
-    pub(crate) count: u64,
+    #[doc(hidden)]
+    pub index: u64,
+    #[doc(hidden)]
+    pub count: u64,
 }
 
 impl Shard {

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::row::{OwnedValue, Reader, Value, Writer, borrowed, owned};
-use crate::units;
+use crate::text::units;
 
 /// How far a transfer has come.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ impl Tally<'_> {
         let before = self.rows;
         self.rows += rows;
         if let Some(max_rows) = self.max_rows.filter(|&max_rows| self.rows > max_rows) {
-            return Err(Error::Unavailable(format!(
+            return Err(Error::unavailable(format!(
                 "stopped: there are more rows than the {} that --max-rows allows",
                 units::exact(max_rows)
             )));

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
 use super::output::{self, resolved, with_suffix};
-use crate::checksum::hash_of;
+use crate::files::checksum::hash_of;
 use crate::db::paging::Key;
 use crate::error::{OnPath, Result, refuse};
-use crate::overwrite::Input;
-use crate::stored;
+use crate::files::overwrite::Input;
+use crate::files::stored;
 
 const FORMAT: u32 = 1;
 

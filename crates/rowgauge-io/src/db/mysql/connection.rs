@@ -10,11 +10,11 @@ use mysql::{Conn, LocalInfileHandler};
 use super::login::{self, cause};
 use super::{settings, values};
 use crate::db::driver::{self, Cancel, Driver, Fetch};
+use crate::db::observer::{Event, notify};
 use crate::db::row_builder::RowBuilder;
 use crate::db::url::Server;
 use crate::db::{Access, cost};
 use crate::error::{Error, Result};
-use crate::meter::activity;
 use crate::row::{Column, EachRow, Value};
 
 pub struct Mysql {
@@ -33,12 +33,12 @@ impl From<mysql::Error> for Error {
         let message = cause(&error);
         match &error {
             mysql::Error::MySqlError(refusal) if !ENDED.contains(&refusal.code) => match refusal.code {
-                DEADLOCK => Error::Deadlock(message),
-                code if DENIED.contains(&code) || OUT_OF_RESOURCES.contains(&code) => Error::Unavailable(message),
-                _ => Error::Rejected(message),
+                DEADLOCK => Error::Deadlock(message.into()),
+                code if DENIED.contains(&code) || OUT_OF_RESOURCES.contains(&code) => Error::unavailable(message),
+                _ => Error::rejected(message),
             },
-            mysql::Error::DriverError(mysql::DriverError::MismatchedStmtParams(..)) => Error::Input(message),
-            _ => Error::Unavailable(format!("lost the connection to MySQL: {message}")),
+            mysql::Error::DriverError(mysql::DriverError::MismatchedStmtParams(..)) => Error::input(message),
+            _ => Error::unavailable(format!("lost the connection to MySQL: {message}")),
         }
     }
 }
@@ -50,7 +50,7 @@ impl Mysql {
         if access == Access::ReadOnly {
             connection.query_drop("SET SESSION TRANSACTION READ ONLY")?;
         }
-        activity::session_opened(connection.connection_id().into());
+        notify(Event::SessionOpened(connection.connection_id().into()));
         Ok(Mysql {
             server: server.clone(),
             connection: RefCell::new(connection),
@@ -81,14 +81,14 @@ fn matched_exactly(connection: &mut Conn) -> Result<u64> {
     // Deprecations, and a statement that is unsafe to replicate.
     const HARMLESS: [u16; 5] = [1287, 1592, 1681, 3090, 3135];
     let matched = connection.affected_rows();
-    first_warning(connection, |code| !HARMLESS.contains(&code))?.map_or(Ok(matched), |why| Err(Error::Rejected(why)))
+    first_warning(connection, |code| !HARMLESS.contains(&code))?.map_or(Ok(matched), |why| Err(Error::rejected(why)))
 }
 
 /// Fails if the server cut the last result short, or a value in it, which it also only warns of.
 fn require_whole_result(connection: &mut Conn) -> Result<()> {
     // GROUP_CONCAT was cut; a value passed max_allowed_packet; a limit on recursion or on rows examined; a lost character.
     const CUT: [u16; 4] = [1260, 1301, 1931, 1977];
-    let cut = |why| Err(Error::Unavailable(format!("the server's result may not be whole: {why}")));
+    let cut = |why| Err(Error::unavailable(format!("the server's result may not be whole: {why}")));
     first_warning(connection, |code| CUT.contains(&code))?.map_or(Ok(()), cut)
 }
 
@@ -143,6 +143,11 @@ impl Driver for Mysql {
         matched_exactly(&mut connection)
     }
 
+    fn session_cost(&self) -> Option<cost::SessionCost> {
+        let status: Vec<(String, u64)> = self.connection().ok()?.query(cost::MYSQL_SESSION_STATUS).ok()?;
+        Some(cost::mysql_session(|name| status.iter().find(|(other, _)| other == name).map(|&(_, value)| value)))
+    }
+
     fn canceller(&self) -> Cancel {
         let (server, id) = (self.server.clone(), self.connection.borrow().connection_id());
         Box::new(move || _ = login::connect(&server).map(|mut other| other.query_drop(format!("KILL QUERY {id}"))))
@@ -154,19 +159,5 @@ impl Driver for Mysql {
 
     fn describe(&self, sql: &str) -> Result<Vec<Column>> {
         Ok(self.connection()?.prep(sql)?.columns().iter().map(values::describe).collect())
-    }
-}
-
-impl Drop for Mysql {
-    fn drop(&mut self) {
-        if activity::is_counting() && !self.abandoned.get() {
-            activity::METERING_ROUND_TRIPS.add(1);
-            let status =
-                self.connection.get_mut().query::<(String, u64), _>(cost::MYSQL_SESSION_STATUS).unwrap_or_default();
-            let session =
-                cost::mysql_session(|name| status.iter().find(|(other, _)| other == name).map(|&(_, value)| value));
-            activity::DB_WORK.add(session.work.unwrap_or(0));
-            activity::SERVER_MEMORY.add(session.memory.unwrap_or(0));
-        }
     }
 }

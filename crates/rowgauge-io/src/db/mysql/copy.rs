@@ -31,7 +31,7 @@ pub fn copy_database(from: &Db, to: &Db) -> Result<()> {
         let before = views.len();
         views.retain(|view| definition("VIEW", view, 1).and_then(|sql| to.run(&sql)).is_err());
         if views.len() == before {
-            return Err(Error::Unavailable(format!("cannot copy the view `{}`", views[0])));
+            return Err(Error::unavailable(format!("cannot copy the view `{}`", views[0])));
         }
     }
     let triggers =

@@ -3,7 +3,7 @@
 use mysql::consts::ColumnFlags;
 use mysql::consts::ColumnType::*;
 
-use crate::calendar::{push_date, push_fraction, push_time};
+use crate::row::calendar::{push_date, push_fraction, push_time};
 use crate::row::{Column, Kind, Value};
 
 const BINARY_CHARACTER_SET: u16 = 63;

@@ -15,11 +15,11 @@ use tokio_postgres::{Client, SimpleQueryMessage};
 use super::pooler::{NEW_TYPE_LOOKUPS, Pooled};
 use super::{binary, login, settings, text, tls, types};
 use crate::db::driver::{self, Cancel, Driver, Fetch, root_cause};
+use crate::db::observer::{Event, notify};
 use crate::db::row_builder::RowBuilder;
 use crate::db::url::Server;
 use crate::db::{Access, cost};
 use crate::error::{Error, Result};
-use crate::meter::activity;
 use crate::row::{Column, EachRow, Value};
 
 pub struct Postgres {
@@ -40,21 +40,24 @@ pub struct Postgres {
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Error {
         let Some(refusal) = error.as_db_error() else {
-            return Error::Unavailable(format!("lost the connection to PostgreSQL: {}", root_cause(&error)));
+            return Error::unavailable(format!("lost the connection to PostgreSQL: {}", root_cause(&error)));
         };
         let message = refusal
             .detail()
             .map_or_else(|| refusal.message().to_owned(), |detail| format!("{}: {detail}", refusal.message()));
         let message = message.replace('\n', " ");
-        match refusal.code().code() {
-            "40P01" | "40001" => Error::Deadlock(message),
-            "42501" | "55P03" => Error::Unavailable(message),
+        let code = refusal.code().code().to_owned();
+        match code.as_str() {
+            "40P01" | "40001" => Error::Deadlock(message.into()),
+            "42501" | "55P03" => Error::unavailable(message),
             code if code.starts_with("08") || code.starts_with("57P") => {
-                Error::Unavailable(format!("lost the connection to PostgreSQL: {message}"))
+                Error::unavailable(format!("lost the connection to PostgreSQL: {message}"))
             }
-            code if ["53", "57", "58", "XX"].contains(&&code[..2]) => Error::Unavailable(message),
-            _ => Error::Rejected(message),
+            code if ["53", "57", "58", "XX"].contains(&&code[..2]) => Error::unavailable(message),
+            _ => Error::rejected(message),
         }
+        .with_sqlstate(Some(&code))
+        .caused_by(error)
     }
 }
 
@@ -77,7 +80,7 @@ impl Postgres {
         let [backend, money_scale, for_each_transaction] = postgres.strings(&pin)?.swap_remove(0);
         postgres.money_scale = money_scale.parse().ok();
         if for_each_transaction.is_empty() {
-            activity::session_opened(backend.parse().unwrap_or(0));
+            notify(Event::SessionOpened(backend.parse().unwrap_or(0)));
         } else {
             postgres.pooled = Some(Pooled::new(for_each_transaction));
         }
@@ -191,26 +194,23 @@ impl Postgres {
             None => text::emit_copy_line(row, &message, columns, each),
         })
     }
-
-    /// Counts the rows that `read` examines, by the session's own statistics. They are exact only within a transaction.
-    fn counting_work(&self, read: impl FnOnce() -> Result<()>) -> Result<()> {
-        let was_in_transaction = self.in_transaction.get();
-        let (begin, end) = if was_in_transaction { ("", "") } else { ("BEGIN;", "; COMMIT") };
-        let examined = cost::POSTGRES_SESSION_WORK;
-        let before = self.number(&format!("{begin} SET LOCAL max_parallel_workers_per_gather = 0; {examined}"))?;
-        read()?;
-        activity::DB_WORK.add(self.number(&format!("{examined}{end}"))?.saturating_sub(before));
-        self.in_transaction.set(was_in_transaction);
-        activity::METERING_ROUND_TRIPS.add(2);
-        Ok(())
-    }
 }
 
 impl Driver for Postgres {
     fn fetch(&self, how: Fetch, sql: &str, params: &[Value], columns: &[Column], each: &mut EachRow) -> Result<()> {
-        let sql = text::with_literals(sql, params)?;
-        let mut read = || self.read(how, &sql, columns, each);
-        if activity::is_counting_in_shared_database() { self.counting_work(read) } else { read() }
+        self.read(how, &text::with_literals(sql, params)?, columns, each)
+    }
+
+    /// The session's own statistics are exact only within a transaction.
+    fn rows_examined_by(&self, query: &mut dyn FnMut() -> Result<()>) -> Result<Option<u64>> {
+        let was_in_transaction = self.in_transaction.get();
+        let (begin, end) = if was_in_transaction { ("", "") } else { ("BEGIN;", "; COMMIT") };
+        let examined = cost::POSTGRES_SESSION_WORK;
+        let before = self.number(&format!("{begin} SET LOCAL max_parallel_workers_per_gather = 0; {examined}"))?;
+        query()?;
+        let after = self.number(&format!("{examined}{end}"))?;
+        self.in_transaction.set(was_in_transaction);
+        Ok(Some(after.saturating_sub(before)))
     }
 
     fn is_abandoned(&self) -> bool {

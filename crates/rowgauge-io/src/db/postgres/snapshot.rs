@@ -42,7 +42,7 @@ pub fn verify(db: &Db) -> Result<()> {
            AND c.relfilenode IS DISTINCT FROM COALESCE(pg_relation_filenode(l.relation), 0)"
     );
     match db.list(&replaced, &[])?.first() {
-        Some(table) => Err(Error::Unavailable(format!(
+        Some(table) => Err(Error::unavailable(format!(
             "the table {table} was rewritten or replaced as the export began, so its rows were not seen; run it again"
         ))),
         None => Ok(()),

@@ -37,7 +37,7 @@ pub fn with_literals<'a>(sql: &'a str, params: &[Value]) -> Result<Cow<'a, str>>
     }
     match String::from_utf8(out) {
         Ok(sql) if !sql.contains('\0') => Ok(sql.into()),
-        _ => Err(Error::Rejected("PostgreSQL's text must be UTF-8 without NUL bytes".into())),
+        _ => Err(Error::rejected("PostgreSQL's text must be UTF-8 without NUL bytes")),
     }
 }
 
@@ -74,7 +74,7 @@ pub fn emit_copy_line(row: &mut RowBuilder, line: &[u8], columns: &[Column], eac
 }
 
 pub fn columns_changed() -> Error {
-    Error::Unavailable("the columns changed while they were being read".into())
+    Error::unavailable("the columns changed while they were being read")
 }
 
 fn unescape<'a>(field: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {

@@ -18,7 +18,7 @@ use crate::db::url::{Server, Tls};
 use crate::error::{Error, Result};
 
 fn unreadable(what: &str, file: &Path, cause: impl Display) -> Error {
-    Error::Input(format!("cannot read the {what} {}: {cause}", file.display()))
+    Error::input(format!("cannot read the {what} {}: {cause}", file.display()))
 }
 
 fn certificates(what: &str, file: &Path) -> Result<Vec<CertificateDer<'static>>> {

@@ -62,7 +62,7 @@ struct Attribute {
 }
 
 pub fn inspect(db: &Db, table: &Table, columns: &[Column], mode: Mode) -> Result<Destination> {
-    let gone = || Error::Unavailable(format!("`{}` changed while it was being looked up", table.name));
+    let gone = || Error::unavailable(format!("`{}` changed while it was being looked up", table.name));
     let relation = db.strings(RELATION, &[table.quoted.as_str().into()])?.pop().ok_or_else(gone)?;
     let oid = [relation[0].as_str().into()];
     if let Some([name, wrapper]) = db.strings(FOREIGN_TABLE, &oid)?.first().map(Vec::as_slice) {

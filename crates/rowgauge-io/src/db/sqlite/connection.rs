@@ -31,10 +31,10 @@ impl From<rusqlite::Error> for Error {
         use ErrorCode::*;
         let message = error.to_string();
         match error.sqlite_error_code() {
-            Some(NotADatabase) => Error::Input("it is not a SQLite database".into()),
-            Some(CannotOpen | ReadOnly | PermissionDenied) => Error::Input(message),
-            Some(ConstraintViolation | TypeMismatch | TooBig | Unknown) | None => Error::Rejected(message),
-            Some(_) => Error::Unavailable(message),
+            Some(NotADatabase) => Error::input("it is not a SQLite database"),
+            Some(CannotOpen | ReadOnly | PermissionDenied) => Error::input(message),
+            Some(ConstraintViolation | TypeMismatch | TooBig | Unknown) | None => Error::rejected(message),
+            Some(_) => Error::unavailable(message),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use rusqlite::ffi;
 
 use crate::error::{Result, refuse};
-use crate::meter::activity;
+use crate::db::observer::{Event, notify};
 
 /// Turns off SQLite's own statistics, which take a global lock around each allocation.
 /// It has no effect once SQLite has started, so call it before any thread can be using SQLite.
@@ -113,14 +113,14 @@ unsafe extern "C" fn watch_connection(
 }
 
 extern "C" fn lap_done(_: *mut c_void) -> c_int {
-    activity::DB_WORK.add(LAP.into());
+    notify(Event::TracedWork(LAP.into()));
     0
 }
 
 unsafe extern "C" fn statement_done(_: c_uint, _: *mut c_void, statement: *mut c_void, _: *mut c_void) -> c_int {
     // SAFETY: for this event SQLite passes the statement that has just ended.
     let steps = unsafe { ffi::sqlite3_stmt_status(statement.cast(), ffi::SQLITE_STMTSTATUS_VM_STEP, 1) };
-    activity::DB_WORK.add((steps as u32 % LAP).into());
-    activity::STATEMENTS.add(1);
+    notify(Event::TracedWork((steps as u32 % LAP).into()));
+    notify(Event::TracedStatement);
     0
 }

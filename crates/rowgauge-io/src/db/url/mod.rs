@@ -12,11 +12,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use self::parameters::Parameters;
-pub use self::server::Server;
+pub use self::server::{Endpoint, Server};
 pub use self::tls::Tls;
 use super::{Engine, mysql, postgres};
 use crate::error::{Error, Result, refuse, unknown};
-use crate::secret;
+use crate::text::secret;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum DbUrl {
@@ -104,7 +104,7 @@ mod tests {
         assert_eq!(server("mysql://db.example/shop").tls, Tls::VerifyFull);
         assert_eq!(server("mysql://db.example/shop?ssl-mode=REQUIRED").tls, Tls::Require);
         assert_eq!(server("postgres://[::1]/shop").tls, Tls::Disable);
-        let relayed = server("postgres://db.example/shop").through(([127, 0, 0, 1], 9).into());
+        let relayed = server("postgres://db.example/shop").at_address(([127, 0, 0, 1], 9).into());
         assert_eq!(server(&relayed.to_string()).tls, Tls::VerifyFull);
         assert_eq!(relayed.server().unwrap().host, "db.example");
     }

@@ -11,7 +11,6 @@ use super::{DbUrl, Parameters, Tls};
 use crate::db::Engine;
 use crate::db::postgres::client_options::ClientOptions;
 use crate::error::{Result, refuse};
-use crate::meter::relay::Upstream;
 
 /// In place of a CA's file, this asks for the public CAs.
 const SYSTEM_CAS: &str = "system";
@@ -20,6 +19,12 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 
 fn encoded(text: &str) -> impl fmt::Display {
     utf8_percent_encode(text, RESERVED)
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Endpoint {
+    Tcp(String, u16),
+    Socket(PathBuf),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -119,7 +124,7 @@ impl Server {
         self.given_password.clone().or_else(|| std::env::var(self.password_variable()).ok())
     }
 
-    fn loopback(&self) -> Option<IpAddr> {
+    pub fn loopback(&self) -> Option<IpAddr> {
         let named = self.host.eq_ignore_ascii_case("localhost").then_some(Ipv4Addr::LOCALHOST.into());
         self.address.or(named).or_else(|| self.host.parse().ok()).filter(IpAddr::is_loopback)
     }
@@ -134,31 +139,29 @@ impl Server {
         DbUrl::Server(Box::new(Server { database: Some(name.to_owned()), postgres, ..self.clone() }))
     }
 
-    /// Where a relay for this server listens, and where it connects to.
-    pub fn relay_ends(&self) -> (IpAddr, Upstream) {
-        let upstream = match (&self.socket, self.engine) {
-            (Some(folder), Engine::Postgres) => Upstream::Socket(folder.join(format!(".s.PGSQL.{}", self.port))),
-            (Some(file), _) => Upstream::Socket(file.clone()),
-            (None, _) => Upstream::Tcp(self.address.map_or_else(|| self.host.clone(), |ip| ip.to_string()), self.port),
-        };
-        (self.loopback().unwrap_or(Ipv4Addr::LOCALHOST.into()), upstream)
+    /// What a client connects to.
+    pub fn endpoint(&self) -> Endpoint {
+        match (&self.socket, self.engine) {
+            (Some(folder), Engine::Postgres) => Endpoint::Socket(folder.join(format!(".s.PGSQL.{}", self.port))),
+            (Some(file), _) => Endpoint::Socket(file.clone()),
+            (None, _) => Endpoint::Tcp(self.address.map_or_else(|| self.host.clone(), |ip| ip.to_string()), self.port),
+        }
     }
 
-    /// Whether a client can reach this server through a relay and still check its certificate.
-    /// For another host that takes an address apart from the name, which only our PostgreSQL client is sure to honour.
-    pub fn can_relay(&self, own_client: bool) -> bool {
-        self.is_local() || self.tls != Tls::VerifyFull || own_client && self.engine == Engine::Postgres
+    /// Whether our client can connect to one address, and check the certificate of another name.
+    pub fn has_hostaddr(&self) -> bool {
+        self.engine == Engine::Postgres
     }
 
-    /// This server as seen through a relay. TLS passes through it untouched.
-    pub fn through(&self, relay: SocketAddr) -> DbUrl {
+    /// This server, reached at another address. Its certificate is still checked under its own name.
+    pub fn at_address(&self, other: SocketAddr) -> DbUrl {
         // An address that is left out would come back from a child's environment.
-        let address = self.address.map(|_| relay.ip());
-        let mut server = Server { port: relay.port(), socket: None, address, ..self.clone() };
+        let address = self.address.map(|_| other.ip());
+        let mut server = Server { port: other.port(), socket: None, address, ..self.clone() };
         if self.tls != Tls::VerifyFull {
-            server.host = relay.ip().to_string();
-        } else if self.engine == Engine::Postgres {
-            server.address = Some(relay.ip());
+            server.host = other.ip().to_string();
+        } else if self.has_hostaddr() {
+            server.address = Some(other.ip());
         }
         DbUrl::Server(Box::new(server))
     }

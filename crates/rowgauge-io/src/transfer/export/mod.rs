@@ -15,19 +15,18 @@ use crate::db::snapshot::{self, Snapshot};
 use crate::db::source::{KeySearch, Selection, Source};
 use crate::db::{Access, Connection, Db, DbUrl, Engine, planner};
 use crate::error::{Error, OnPath, Result, refuse};
-use crate::meter::machine;
 use crate::row::{Reader, Writer};
 use crate::strategy::range_shards::Ranges;
 use crate::strategy::shared_output::SharedOutput;
 use crate::strategy::workers::{self, MAX_WORKERS};
-use crate::strategy::{Cursor, DEFAULT_CHUNK, ExportStrategy, Keyset, RowCost};
+use crate::strategy::{Cursor, DEFAULT_CHUNK, ExportStrategy, Keyset};
 
 /// Below this, opening more connections costs more than they save.
 const MANY_VALUES: u64 = 200_000;
 
 fn default_workers(engine: Engine, source: &Source) -> usize {
     const AT_MOST: usize = 4;
-    match machine::cores() {
+    match std::thread::available_parallelism().map_or(1, usize::from) {
         1 => 1,
         // Looking up where each range ends costs a server more than a second core gains.
         2 if engine.is_server() && !source.has_integer_key() => 1,
@@ -280,9 +279,9 @@ impl<'a> Export<'a> {
     ) -> Result<Exported> {
         let count = connections.len();
         let mut sink = |lines: &[u8], rows| self.tally.add(rows).and_then(|()| Ok(out.write_all(lines)?));
-        let output = SharedOutput::new(&mut sink, source, self.encoder, RowCost::default())?;
+        let output = SharedOutput::new(&mut sink, source, self.encoder)?;
         let rows = workers::run(connections, |worker| {
-            let rows = output.write_ranges(worker, source, ranges)?;
+            let rows = output.write_ranges(worker, source, ranges, || {})?;
             snapshot::verify(&worker.db).map(|()| rows)
         })?;
         out.flush()?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Export, Exported};
-use crate::checksum::fingerprint;
+use crate::files::checksum::fingerprint;
 use crate::db::source::Source;
 use crate::db::{Db, DbUrl};
 use crate::error::{Result, refuse};
@@ -12,7 +12,8 @@ use crate::transfer::{output, parts, resume};
 
 impl Export<'_> {
     /// Refuses to write over a database, with the export or with a file beside it.
-    pub(crate) fn check_files(&self, path: &Path, url: &DbUrl) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_files(&self, path: &Path, url: &DbUrl) -> Result<()> {
         let inputs = match url {
             DbUrl::Sqlite(file) => vec![(file.as_path(), "the database itself")],
             DbUrl::Server(_) => Vec::new(),

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::checksum::fingerprint;
+use crate::files::checksum::fingerprint;
 use crate::db::paging::Key;
 use crate::db::source::{KeySearch, Source};
 use crate::db::{Db, DbUrl};
 use crate::error::Result;
-use crate::page::Page;
+use crate::row::page::Page;
 use crate::strategy::{DEFAULT_CHUNK, ExportStrategy, Keyset};
 use crate::transfer::output::{self};
 use crate::transfer::resume::Resumable;

@@ -1,0 +1,5 @@
+//! Files that outlive a run.
+
+pub mod checksum;
+pub mod overwrite;
+pub mod stored;

@@ -1,0 +1,38 @@
+//! Moves rows between SQLite, PostgreSQL, MySQL and CSV: exactly, and in flat memory.
+//!
+//! - [`Export`] and [`Import`] move a table to CSV and back.
+//! - [`Transfer`] joins any [`Reader`] to any [`Writer`], with a closure between them if you like.
+//! - [`Lookup`] finds rows by key, through a [`Cache`].
+//!
+//! Everything here blocks. Call it from a thread that is not driving an async runtime.
+//! The crate `rowgauge` re-exports all of this, and measures it.
+
+// Without a database's feature, some of what the others share with it goes unused.
+#![cfg_attr(
+    not(all(feature = "sqlite", feature = "postgres", feature = "mysql")),
+    allow(dead_code, unused_imports, unused_variables)
+)]
+
+/// These are public for the crate `rowgauge` alone, and may change in any release.
+macro_rules! internal {
+    ($($module:ident)*) => { $(#[doc(hidden)] pub mod $module;)* };
+}
+internal!(cache csv db error files interrupt row strategy text transfer);
+
+pub use api::*;
+
+#[doc(hidden)]
+pub mod api {
+    pub use crate::cache::{Cache, MemoryCache, RedisCache};
+    pub use crate::csv::{
+        CsvFormat, CsvOptions, CsvReader, CsvWriter, DateOrder, DecimalMark, Escape, Reading, Skipped,
+    };
+    pub use crate::db::Db;
+    pub use crate::db::batch::{Mode, Written};
+    pub use crate::db::source::{Selection, Source};
+    pub use crate::error::{Details, Error, Result};
+    pub use crate::row::{Column, EachRow, Kind, OwnedValue, Reader, Value, Writer};
+    pub use crate::strategy::{Cursor, ExportStrategy, FetchAll, Keyset, Lookup, Offset, TableWriter};
+    pub use crate::transfer::parts::{MergeOptions, Shard, merge};
+    pub use crate::transfer::{Export, Exported, Import, Imported, Progress, Transfer};
+}
