@@ -147,7 +147,7 @@ fn a_lost_connection_publishes_nothing(site: &Site) {
     site.seed("people", 20_000);
     let others = site.by_engine(
         "",
-        "SELECT 'SELECT pg_terminate_backend(' || pid || ', 5000)' FROM pg_stat_activity WHERE datname = current_database() AND state <> 'idle' AND pid <> pg_backend_pid()",
+        "SELECT 'SELECT pg_terminate_backend(' || pid || '), pg_sleep(0.1)' FROM pg_stat_activity WHERE datname = current_database() AND state <> 'idle' AND pid <> pg_backend_pid()",
         "SELECT CONCAT('KILL ', id) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()",
     );
     for (workers, resume) in [(1, false), (2, false), (1, true)] {

@@ -155,9 +155,12 @@ fn odd_tables_give_every_row(site: &Site) {
 }
 
 fn text_keys_follow_the_servers_collation(site: &Site) {
+    if site.engine == Engine::Postgres {
+        site.sql("CREATE COLLATION german (LOCALE = 'de_DE.UTF-8')");
+    }
     site.sql(&format!(
         "CREATE TABLE t (k {} NOT NULL PRIMARY KEY)",
-        site.by_engine("TEXT COLLATE NOCASE", "text COLLATE \"und-x-icu\"", "VARCHAR(9)")
+        site.by_engine("TEXT COLLATE NOCASE", "text COLLATE german", "VARCHAR(9)")
     ));
     site.sql("INSERT INTO t VALUES ('B'), ('a'), ('c''d'), ('D')");
     site.exports_as(Selection::table("t"), 1, "k\na\nB\nc'd\nD\n");

@@ -35,7 +35,15 @@ pub fn database_work(url: &DbUrl) -> Result<Option<u64>> {
     if url.engine() != Engine::Postgres {
         return Ok(None);
     }
-    let db = Db::connect(url, Access::ReadOnly)?;
+    let mut db = Db::connect(url, Access::ReadOnly)?;
+    if db.is_pooled()? {
+        // A pooler keeps its sessions. Ours may be one that the client used, so it is ended too, and that is an error.
+        let _ = db.run(
+            "SELECT pg_terminate_backend(pid) FROM (SELECT pid FROM pg_stat_activity
+             WHERE datname = current_database() AND usename = current_user ORDER BY pid = pg_backend_pid()) sessions",
+        );
+        db = Db::connect(url, Access::ReadOnly)?;
+    }
     let deadline = Instant::now() + Duration::from_secs(10);
     while db.number(OTHERS, &[])? != Some(0) {
         if Instant::now() > deadline {
