@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use rowgauge_io::error::{Error, OnPath, Result};
+use rowgauge_io::{db, row};
 use serde::Deserialize;
 
 use super::heap;
@@ -72,34 +73,39 @@ enum Owner {
     User,
 }
 
+impl Owner {
+    fn of_file(path: &Path) -> Owner {
+        // `file!()` is relative in a workspace, and absolute in a dependency.
+        let is_beside = |file: &str| {
+            Path::new(file).parent().is_some_and(|module| path.ancestors().any(|folder| folder.ends_with(module)))
+        };
+        let text = path.to_string_lossy();
+        let has = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
+        if path.starts_with(concat!(env!("CARGO_MANIFEST_DIR"), "/src")) {
+            if is_beside(file!()) { Owner::Runtime } else { Owner::Rowgauge }
+        } else if path.starts_with(rowgauge_io::SOURCE_FOLDER) {
+            if is_beside(db::FILE) || is_beside(row::FILE) { Owner::Plumbing } else { Owner::Rowgauge }
+        } else if has(&["/rustc/", "/rustlib/", "/rust/deps/"]) || !text.ends_with(".rs") {
+            Owner::Runtime
+        } else if has(&["/registry/src/", "/git/checkouts/", "/vendor/"]) {
+            Owner::Dependency
+        } else {
+            Owner::User
+        }
+    }
+}
+
 impl Frame {
     fn owner(&self) -> Owner {
-        let ours = |path: &Path| {
-            let path = path.strip_prefix(env!("CARGO_MANIFEST_DIR")).ok()?.strip_prefix("src").ok()?;
-            let within = |parts: &[&str]| parts.iter().any(|part| path.starts_with(part));
-            Some(match () {
-                () if within(&["meter", "db/sqlite/meter.rs", "main.rs"]) => Owner::Runtime,
-                () if within(&["db", "page.rs", "row.rs", "trial"]) => Owner::Plumbing,
-                () => Owner::Rowgauge,
-            })
-        };
         match &self.place {
             // These are placed on the line that declares the allocator.
             _ if self.function.contains("__rust") => Owner::Runtime,
-            Some((path, _)) => ours(path).unwrap_or_else(|| {
-                let path = path.to_string_lossy();
-                let has = |parts: &[&str]| parts.iter().any(|part| path.contains(part));
-                match () {
-                    () if has(&["/rustc/", "/rustlib/", "/rust/deps/"]) || !path.ends_with(".rs") => Owner::Runtime,
-                    () if has(&["/registry/src/", "/git/checkouts/", "/vendor/"]) => Owner::Dependency,
-                    () => Owner::User,
-                }
-            }),
+            Some((path, _)) => Owner::of_file(path),
             // Without line tables, only the function's name tells.
             None => match self.function.trim_start_matches(['<', '&']).split_once("::") {
                 None | Some(("std" | "core" | "alloc" | "hashbrown" | "dhat" | "backtrace", _)) => Owner::Runtime,
-                Some(("rowgauge", rest)) if rest.contains("meter") => Owner::Runtime,
-                Some(("rowgauge", _)) => Owner::Plumbing,
+                Some(("rowgauge" | "rowgauge_io", rest)) if rest.contains("meter") => Owner::Runtime,
+                Some(("rowgauge" | "rowgauge_io", _)) => Owner::Plumbing,
                 Some((name, _)) if is_this_program(name) => Owner::User,
                 Some(_) => Owner::Dependency,
             },

@@ -128,6 +128,8 @@ fn our_peak_is_dhats_on_the_same_run() {
         let profile = results.strategies[0].profile.as_ref().unwrap();
         assert_eq!((results.strategies[0].name.as_str(), profile.counted_peak), (strategy, profile.peak));
         assert!(profile.sites.iter().any(|site| site.in_sqlite && site.bytes_at_peak > 100_000));
+        let file = if strategy == "mine" { "harness.rs:".into() } else { strategy.replace('-', "_") + ".rs:" };
+        says(profile.sites[0].location.as_ref().unwrap(), &[&file]);
     }
 }
 

@@ -21,6 +21,10 @@ internal!(cache csv db error files interrupt row strategy text transfer);
 
 pub use api::*;
 
+/// Where this crate was compiled from, so that a profile knows its lines.
+#[doc(hidden)]
+pub const SOURCE_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
+
 #[doc(hidden)]
 pub mod api {
     pub use crate::cache::{Cache, MemoryCache, RedisCache};
@@ -35,4 +39,18 @@ pub mod api {
     pub use crate::strategy::{Cursor, ExportStrategy, FetchAll, Keyset, Lookup, Offset, TableWriter};
     pub use crate::transfer::parts::{MergeOptions, Shard, merge};
     pub use crate::transfer::{Export, Exported, Import, Imported, Progress, Transfer};
+}
+
+/// For the doc examples: moves to a temporary folder, whose `shop.db` has three `people` and an empty `archive`.
+#[doc(hidden)]
+pub fn example_shop() -> Result<tempfile::TempDir> {
+    let folder = tempfile::tempdir()?;
+    std::env::set_current_dir(&folder)?;
+    std::fs::File::create("shop.db")?;
+    let db = Db::open("shop.db")?;
+    for table in ["people", "archive"] {
+        db.execute(&format!("CREATE TABLE {table} (id INTEGER PRIMARY KEY, name TEXT)"), &[])?;
+    }
+    db.execute("INSERT INTO people VALUES (1, 'Ada'), (2, 'Bo'), (3, NULL)", &[])?;
+    Ok(folder)
 }

@@ -17,11 +17,11 @@ pub struct CsvOptions {
 ///
 /// ```
 /// // What MySQL's INTO OUTFILE and psql's \copy write.
-/// let mut format = rowgauge::CsvFormat::default();
+/// let mut format = rowgauge_io::CsvFormat::default();
 /// format.no_header = true;
 /// format.null = Some(r"\N".into());
-/// format.escape = Some(rowgauge::Escape::Backslash);
-/// let import = rowgauge::Import::new("shop.db", "people").format(format);
+/// format.escape = Some(rowgauge_io::Escape::Backslash);
+/// let import = rowgauge_io::Import::new("shop.db", "people").format(format);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

@@ -43,6 +43,9 @@ use crate::error::{Error, Result};
 use crate::row::page::Page;
 use crate::row::{Column, EachRow, OwnedValue, Value, owned};
 
+/// Tells a profile to charge what this module allocates to its caller.
+pub const FILE: &str = file!();
+
 /// For a statement on a user's own database, and for a trial.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 

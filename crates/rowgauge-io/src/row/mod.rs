@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, refuse, unknown};
 
+/// Tells a profile to charge what this module allocates to its caller.
+pub const FILE: &str = file!();
+
 /// One value, borrowed from whoever is reading it.
 ///
 /// What has no variant of its own (a decimal, a timestamp, a range) is `Text`, spelled as the database spells it.

@@ -30,15 +30,13 @@ pub struct Imported {
 /// Imports a CSV file into an existing table, all or nothing, in flat memory.
 ///
 /// ```
-/// use rowgauge::{Import, Mode};
-/// # let folder = tempfile::tempdir()?;
-/// # std::env::set_current_dir(&folder)?;
-/// # rowgauge::Dataset::load("people")?.seed("shop.db", 100)?;
-/// # std::fs::write("changes.csv", "id;Name\n7;Renamed\n500;Nobody\n")?;
+/// use rowgauge_io::{Import, Mode};
+/// # let _folder = rowgauge_io::example_shop()?;
+/// # std::fs::write("changes.csv", "id;Name\n2;Renamed\n500;Nobody\n")?;
 ///
 /// let imported = Import::new("shop.db", "people").mode(Mode::Update).from_file("changes.csv")?;
 /// assert_eq!((imported.written.rows, imported.written.unmatched), (1, 1));
-/// # Ok::<(), rowgauge::Error>(())
+/// # Ok::<(), rowgauge_io::Error>(())
 /// ```
 pub struct Import<'a> {
     url: String,

@@ -69,19 +69,16 @@ type Change<'a> = Box<dyn FnMut(&mut [OwnedValue]) -> Result<()> + 'a>;
 /// Moves the rows of any reader to any writer.
 ///
 /// ```
-/// use rowgauge::{Db, Keyset, Mode, OwnedValue, Selection, Source, TableWriter, Transfer};
-/// # let folder = tempfile::tempdir()?;
-/// # let path = folder.path().join("shop.db").display().to_string();
-/// # rowgauge::Dataset::load("people")?.seed(&path, 100)?;
-/// # Db::open(&path)?.execute("CREATE TABLE archive AS SELECT * FROM people WHERE 0", &[])?;
+/// use rowgauge_io::{Db, Keyset, Mode, OwnedValue, Selection, Source, TableWriter, Transfer};
+/// # let _folder = rowgauge_io::example_shop()?;
 ///
-/// let db = Db::open(&path)?;
+/// let db = Db::open("shop.db")?;
 /// let people = Keyset::new(&db, &Source::open(&db, &Selection::table("people"))?, 5000)?;
 /// let rows = Transfer::from(people)
-///     .map(|row| Ok(row[2] = OwnedValue::Null))
+///     .map(|row| Ok(row[1] = OwnedValue::Null))
 ///     .to(&mut TableWriter::new(&db, "archive", Mode::Insert)?)?;
-/// assert_eq!(rows, 100);
-/// # Ok::<(), rowgauge::Error>(())
+/// assert_eq!(rows, 3);
+/// # Ok::<(), rowgauge_io::Error>(())
 /// ```
 pub struct Transfer<'a> {
     reader: Box<dyn Reader + 'a>,

@@ -52,16 +52,14 @@ pub struct Exported {
 /// Exports a table or query as CSV, from one consistent state of the data, in flat memory.
 ///
 /// ```
-/// use rowgauge::{Export, Selection};
-/// # let folder = tempfile::tempdir()?;
-/// # std::env::set_current_dir(&folder)?;
-/// # rowgauge::Dataset::load("people")?.seed("shop.db", 100)?;
+/// use rowgauge_io::{Export, Selection};
+/// # let _folder = rowgauge_io::example_shop()?;
 ///
 /// let exported = Export::new("shop.db", Selection::table("people"))
 ///     .on_progress(|progress| eprintln!("{} rows", progress.rows))
 ///     .to_file("people.csv")?;
-/// assert_eq!(exported.rows, 100);
-/// # Ok::<(), rowgauge::Error>(())
+/// assert_eq!(exported.rows, 3);
+/// # Ok::<(), rowgauge_io::Error>(())
 /// ```
 pub struct Export<'a> {
     url: String,
