@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use rowgauge_io::csv::Encoder;
 use rowgauge_io::db::batch::Mode;
 use rowgauge_io::db::{Access, Db};
 use rowgauge_io::error::Result;
@@ -143,6 +142,6 @@ fn batched_upsert(task: &Task) -> Result<()> {
 fn in_parallel(task: &Task, work: impl Fn(&Worker, &SharedOutput) -> Result<u64> + Sync) -> Result<()> {
     let mut file = task.create_out()?;
     let mut sink = |lines: &[u8], _| Ok(file.write_all(lines)?);
-    let output = SharedOutput::new(&mut sink, task.source()?, Encoder::default())?;
+    let output = SharedOutput::new(&mut sink, task.source()?, false)?;
     workers::run(task.connections()?, |worker| work(worker, &output)).map(drop)
 }

@@ -10,7 +10,7 @@ use crate::support::*;
 on!(every database: null_and_its_look_alikes_stay_apart, one_huge_value_is_exported, a_cursor_has_the_same_peak_at_any_size);
 on!([postgres]: values_are_spelled_as_copy_spells_them, floats_are_spelled_as_copy_spells_them);
 on!([mysql]: mysql_values_are_exact);
-on!([sqlite]: a_values_type_comes_from_the_value);
+on!([sqlite]: a_values_type_comes_from_the_value, text_stays_text_in_a_column_without_a_type);
 
 /// Exports `t` by every strategy, and loads the file again in every mode.
 #[track_caller]
@@ -150,6 +150,25 @@ fn a_values_type_comes_from_the_value(site: &Site) {
     site.sql("CREATE TABLE u (k UUID)");
     site.import("k\n\\x00ff\nab-cd\n", "u", Mode::Insert, 9).unwrap();
     assert_eq!(site.rows("SELECT typeof(k) FROM u"), ["blob", "text"]);
+}
+
+fn text_stays_text_in_a_column_without_a_type(site: &Site) {
+    site.sql(
+        r"CREATE TABLE t (id INTEGER PRIMARY KEY, loose, s TEXT);
+          INSERT INTO t VALUES (1, 5, '5'), (2, '5', '5'), (3, -1.5, ''), (4, '-1.5', 'a,b'), (5, x'41', NULL),
+              (6, '\x41', '\x41'), (7, 'inf', NULL), (8, '007', NULL)",
+    );
+    let csv = "id,loose,s\n1,5,5\n2,\"5\",5\n3,-1.5,\"\"\n4,\"-1.5\",\"a,b\"\n5,\\x41,\n6,\"\\x41\",\\x41\n7,\"inf\",\n8,007,\n";
+    let stored = || site.rows("SELECT quote(loose) FROM t ORDER BY id");
+    let before = stored();
+    round_trips(site, csv);
+    for option in ["--resume", "--workers 2", "--spreadsheet"] {
+        site.run(&format!("export --db DB --table t --out out.csv {option}"), 0);
+        assert_eq!(site.read("out.csv").trim_start_matches('\u{feff}'), csv, "{option}");
+    }
+    site.sql("DELETE FROM t");
+    site.import(csv, "t", Mode::Insert, 9).unwrap();
+    assert_eq!(stored(), before);
 }
 
 fn one_huge_value_is_exported(site: &Site) {

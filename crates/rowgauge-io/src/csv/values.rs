@@ -46,6 +46,7 @@ pub fn push(
             return push_respelled(row, parse().unwrap_or_default(), Kind::Any, engine, convention);
         }
         Kind::Text | Kind::Other => Value::Text(text),
+        Kind::Any if field.quoted => Value::Text(text),
         Kind::Integer if let Some(number) = parse().and_then(|text| text.parse().ok()) => Value::Int(number),
         Kind::Decimal | Kind::Float32 if numbers::is_plain(text, convention) => Value::Text(text),
         Kind::Float if numbers::is_plain(text, convention) => float(text, engine),
@@ -74,6 +75,11 @@ fn float(text: &[u8], engine: Engine) -> Value<'_> {
 fn sqlite_number(text: &str) -> Option<Value<'static>> {
     let number = text.parse().map(Value::Int).or_else(|_| text.parse().map(Value::Float)).ok();
     number.filter(|number| number.to_string() == text && text != "NaN")
+}
+
+/// Whether a column without a type would read bare `text` as something other than text. Our own files quote such text.
+pub fn spells_number_or_blob(text: &[u8]) -> bool {
+    push_unhexed(text, &mut Vec::new()) || str::from_utf8(text).ok().and_then(sqlite_number).is_some()
 }
 
 fn push_respelled(

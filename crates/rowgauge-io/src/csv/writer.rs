@@ -2,20 +2,26 @@
 
 use std::io::Write;
 
-use super::values::is_null_marker;
+use super::values::{is_null_marker, spells_number_or_blob};
 use crate::error::Result;
 use crate::row::number::Decimal;
-use crate::row::{Column, Value, Writer};
+use crate::row::{Column, Kind, Value, Writer};
 use crate::row::scan::has_any;
 
 /// Turns rows into lines.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Encoder {
-    pub spreadsheet: bool,
+    spreadsheet: bool,
+    /// The places of the columns without a type, where only quotes tell the text `7` from the number.
+    untyped: Vec<usize>,
 }
 
 impl Encoder {
-    pub fn header(self, out: &mut Vec<u8>, columns: &[Column]) {
+    pub fn new(columns: &[Column], spreadsheet: bool) -> Encoder {
+        Encoder { spreadsheet, untyped: (0..columns.len()).filter(|&at| columns[at].kind == Kind::Any).collect() }
+    }
+
+    pub fn header(&self, out: &mut Vec<u8>, columns: &[Column]) {
         if self.spreadsheet {
             out.extend_from_slice("\u{feff}".as_bytes());
         }
@@ -25,8 +31,7 @@ impl Encoder {
             if !self.spreadsheet && (name.starts_with(b" ") || name.iter().any(|byte| b";\t|".contains(byte))) {
                 push_quoted(out, b"", name);
             } else {
-                self.row(out, &[Value::Text(name)]);
-                out.pop();
+                self.field(out, &Value::Text(name), 1);
             }
             out.push(b',');
         }
@@ -34,18 +39,45 @@ impl Encoder {
     }
 
     #[inline]
-    pub fn row(self, out: &mut Vec<u8>, row: &[Value]) {
+    pub fn row(&self, out: &mut Vec<u8>, row: &[Value]) {
+        let looks_typed = |at: usize| matches!(row.get(at), Some(Value::Text(text)) if spells_number_or_blob(text));
+        if self.untyped.iter().any(|&at| looks_typed(at)) {
+            return self.row_with_text_that_looks_typed(out, row);
+        }
         for value in row {
+            self.field(out, value, row.len());
+            out.push(b',');
+        }
+        end_line(out);
+    }
+
+    #[cold]
+    fn row_with_text_that_looks_typed(&self, out: &mut Vec<u8>, row: &[Value]) {
+        for (at, value) in row.iter().enumerate() {
             match *value {
-                _ if self.spreadsheet => push_for_spreadsheet(out, value),
-                Value::Text(text) if is_reserved(text, row.len()) || has_any(text, *b",\"\r\n") => {
+                Value::Text(text)
+                    if self.untyped.contains(&at)
+                        && spells_number_or_blob(text)
+                        && !(self.spreadsheet && runs_as_formula(text)) =>
+                {
                     push_quoted(out, b"", text)
                 }
-                _ => value.spell(out),
+                _ => self.field(out, value, row.len()),
             }
             out.push(b',');
         }
         end_line(out);
+    }
+
+    #[inline(always)]
+    fn field(&self, out: &mut Vec<u8>, value: &Value, row_width: usize) {
+        match *value {
+            _ if self.spreadsheet => push_for_spreadsheet(out, value),
+            Value::Text(text) if is_reserved(text, row_width) || has_any(text, *b",\"\r\n") => {
+                push_quoted(out, b"", text)
+            }
+            _ => value.spell(out),
+        }
     }
 }
 
@@ -116,7 +148,7 @@ impl<W: Write> CsvWriter<W> {
 
     /// Writes for Excel: a byte-order mark, and a `'` before any text that would run as a formula.
     pub fn spreadsheet(self, spreadsheet: bool) -> CsvWriter<W> {
-        CsvWriter { encoder: Encoder { spreadsheet }, ..self }
+        CsvWriter { encoder: Encoder { spreadsheet, ..self.encoder }, ..self }
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -128,6 +160,7 @@ impl<W: Write> CsvWriter<W> {
 
 impl<W: Write> Writer for CsvWriter<W> {
     fn begin(&mut self, columns: &[Column]) -> Result<()> {
+        self.encoder = Encoder::new(columns, self.encoder.spreadsheet);
         self.encoder.header(&mut self.buffer, columns);
         Ok(())
     }

@@ -49,7 +49,8 @@ pub struct SharedOutput<'a, 'sink> {
 
 impl<'a, 'sink> SharedOutput<'a, 'sink> {
     /// Writes the header.
-    pub fn new(sink: &'a mut Sink<'sink>, source: &Source, encoder: Encoder) -> Result<Self> {
+    pub fn new(sink: &'a mut Sink<'sink>, source: &Source, spreadsheet: bool) -> Result<Self> {
+        let encoder = Encoder::new(source.columns(), spreadsheet);
         let mut header = Vec::new();
         encoder.header(&mut header, source.columns());
         sink(&header, 0)?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::output::{self, Named, Output};
 use super::parts::Shard;
 use super::pipeline::{Progress, Tally};
-use crate::csv::{CsvWriter, Encoder};
+use crate::csv::CsvWriter;
 use crate::db::paging::Filter;
 use crate::db::snapshot::{self, Snapshot};
 use crate::db::source::{KeySearch, Selection, Source};
@@ -70,14 +70,14 @@ pub struct Export<'a> {
     shard: Option<Shard>,
     run: Option<String>,
     resume: bool,
-    encoder: Encoder,
+    spreadsheet: bool,
     tally: Tally<'a>,
 }
 
 impl<'a> Export<'a> {
     /// Exports `selection` from the database at `url`, in a read-only session.
     pub fn new(url: &str, selection: Selection) -> Export<'a> {
-        let (encoder, tally) = Default::default();
+        let (spreadsheet, tally) = Default::default();
         Export {
             url: url.to_owned(),
             selection,
@@ -87,7 +87,7 @@ impl<'a> Export<'a> {
             shard: None,
             run: None,
             resume: false,
-            encoder,
+            spreadsheet,
             tally,
         }
     }
@@ -124,7 +124,7 @@ impl<'a> Export<'a> {
 
     /// Writes for Excel: a byte-order mark, and no cell that runs as a formula.
     pub fn spreadsheet(self, spreadsheet: bool) -> Self {
-        Export { encoder: Encoder { spreadsheet }, ..self }
+        Export { spreadsheet, ..self }
     }
 
     /// Fails if there are more rows than this.
@@ -262,7 +262,7 @@ impl<'a> Export<'a> {
             _ if self.shard.is_some() => Box::new(self::Cursor::new(db, &source).by_bare_copy().only(filter)),
             _ => strategy.reader(db, &source, chunk)?,
         };
-        let mut csv = CsvWriter::new(out).spreadsheet(self.encoder.spreadsheet);
+        let mut csv = CsvWriter::new(out).spreadsheet(self.spreadsheet);
         let rows = self.tally.pump(&mut reader, &mut csv, |row, csv| csv.write(row))?;
         snapshot.end()?;
         Ok((Exported { rows, strategy, workers: 1, resumed_rows: 0 }, source))
@@ -277,7 +277,7 @@ impl<'a> Export<'a> {
     ) -> Result<Exported> {
         let count = connections.len();
         let mut sink = |lines: &[u8], rows| self.tally.add(rows).and_then(|()| Ok(out.write_all(lines)?));
-        let output = SharedOutput::new(&mut sink, source, self.encoder)?;
+        let output = SharedOutput::new(&mut sink, source, self.spreadsheet)?;
         let rows = workers::run(connections, |worker| {
             let rows = output.write_ranges(worker, source, ranges, || {})?;
             snapshot::verify(&worker.db).map(|()| rows)

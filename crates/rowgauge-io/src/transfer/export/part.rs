@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{Export, Exported};
 use crate::files::checksum::fingerprint;
+use crate::csv::Encoder;
 use crate::db::source::Source;
 use crate::db::{Db, DbUrl};
 use crate::error::{Result, refuse};
@@ -44,7 +45,7 @@ impl Export<'_> {
     ) -> Result<Exported> {
         if let Some(shard) = self.shard {
             let mut header = Vec::new();
-            self.encoder.header(&mut header, source.columns());
+            Encoder::new(source.columns(), self.spreadsheet).header(&mut header, source.columns());
             // Hosts reach one database by different addresses and paths, but by the same name.
             let database = match db.url() {
                 DbUrl::Sqlite(file) => file.file_name().map(|name| name.to_string_lossy().into_owned()),

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::files::checksum::fingerprint;
+use crate::csv::Encoder;
 use crate::db::paging::Key;
 use crate::db::source::{KeySearch, Source};
 use crate::db::{Db, DbUrl};
@@ -40,7 +41,7 @@ impl Export<'_> {
             &self.selection,
             columns,
             (source.order(), source.numbering(db)?),
-            self.encoder.spreadsheet,
+            self.spreadsheet,
             self.shard,
         ));
         let in_chunks = self.pages_cheaply(db, &source)?;
@@ -48,16 +49,16 @@ impl Export<'_> {
         let origin = file.first_origin.take().or(origin);
         let resumed_rows = file.rows();
         self.tally.add(resumed_rows)?;
-        let mut lines = Vec::new();
+        let (encoder, mut lines) = (Encoder::new(source.columns(), self.spreadsheet), Vec::new());
         if last.is_none() {
-            self.encoder.header(&mut lines, source.columns());
+            encoder.header(&mut lines, source.columns());
             file.append(&lines, 0, None)?;
         }
         let append = |page: &Page, key: &Key| {
             self.tally.add(page.len() as u64)?;
             lines.clear();
             page.each(source.columns().len(), &mut |row| {
-                self.encoder.row(&mut lines, row);
+                encoder.row(&mut lines, row);
                 Ok(())
             })?;
             file.append(&lines, page.len() as u64, Some(key))
