@@ -169,6 +169,9 @@ fn text_stays_text_in_a_column_without_a_type(site: &Site) {
     site.sql("DELETE FROM t");
     site.import(csv, "t", Mode::Insert, 9).unwrap();
     assert_eq!(stored(), before);
+    site.write("escaped.tsv", "id\tloose\n9\t\\\\x41\n");
+    site.run("import escaped.tsv --db DB --table t --escape '\\'", 0);
+    assert_eq!(stored()[8], "X'41'");
 }
 
 fn one_huge_value_is_exported(site: &Site) {

@@ -145,7 +145,9 @@ impl<R: BufRead> Records<R> {
             if record.buffer.len() > MAX_RECORD_BYTES {
                 refuse!("line {}: {TOO_LONG}", record.line);
             }
-            record.end_field(record.buffer.len(), self.escaped.literal)?;
+            // The escape that starts a blob, `\\x00`, does not mark it as text.
+            let quoted = self.escaped.literal && !self.escaped.text.starts_with(b"\\x");
+            record.end_field(record.buffer.len(), quoted)?;
             record_end
         } else {
             self.read_field(record)?
