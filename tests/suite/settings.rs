@@ -106,6 +106,19 @@ fn mysql_cannot_be_told_to_hide_a_changed_value() {
 
 #[test]
 #[ignore = "needs MariaDB: run scripts/test"]
+fn mysql_is_written_and_measured_in_oracle_mode() {
+    // Only MariaDB has that mode.
+    let Unusual { site, .. } =
+        &Unusual::mysql(&numbers(1), &[("sql_mode", "IF(VERSION() LIKE '%Maria%', 'ORACLE', 'ANSI')")]);
+    for (mode, value) in [(Mode::Insert, "b"), (Mode::Upsert, "c"), (Mode::Update, "d")] {
+        site.import(format!("id,v\n2,{value}\n3,\"\"\n"), "t", mode, 100).unwrap();
+        site.exports_as(Selection::table("t"), 2, &format!("id,v\n1,a\n2,{value}\n3,\"\"\n"));
+    }
+    site.run(&format!("compare --db {} --strategy cursor --rows 10 --repeats 1", site.url), 0);
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
 fn mysql_commits_what_is_written_whatever_its_defaults() {
     let defaults = [("autocommit", "0"), ("completion_type", "'CHAIN'"), ("sql_safe_updates", "1")];
     let Unusual { site, .. } = &Unusual::mysql(&numbers(2), &defaults);

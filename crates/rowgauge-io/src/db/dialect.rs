@@ -80,8 +80,9 @@ impl Engine {
     }
 
     /// SQLite takes the write lock at once, since two deferred writers would deadlock.
+    /// In MariaDB's ORACLE mode, BEGIN starts a block of code.
     pub(super) fn begin_writing(self) -> &'static str {
-        if self == Engine::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }
+        if self == Engine::Sqlite { "BEGIN IMMEDIATE" } else { "START TRANSACTION" }
     }
 
     pub(super) fn version_query(self) -> &'static str {

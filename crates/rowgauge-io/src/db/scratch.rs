@@ -200,7 +200,7 @@ type Lock = Transaction;
 /// None if another session has the lock.
 fn lock(server: &DbUrl, name: &str) -> Result<Option<Lock>> {
     let db = Db::for_clean_up(server)?;
-    let transaction = db.transaction("BEGIN", None)?;
+    let transaction = db.transaction("START TRANSACTION", None)?;
     let sql = match db.engine() {
         // An advisory lock belongs to the database that it was taken in, so the others are searched too.
         Engine::Postgres => {
