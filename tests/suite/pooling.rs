@@ -1,6 +1,6 @@
 //! PgBouncer in transaction mode, with one server session for all of a database's clients.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use rowgauge::{Export, ExportStrategy, Import, Mode, Selection};
 
@@ -51,4 +51,24 @@ fn nothing_of_ours_stays_on_a_pooled_postgres_session() {
     db.execute("VACUUM t", &[]).unwrap();
     assert_eq!(left_behind(&url), before);
     assert!(rowgauge::Db::open_read_only(&url).unwrap().execute("DELETE FROM t", &[]).is_err());
+}
+
+#[test]
+#[ignore = "needs PgBouncer: run scripts/test"]
+fn a_signal_cancels_a_pooled_postgres_statement_and_the_pooler_lives() {
+    let site = Site::new(Engine::Postgres);
+    let url = pooled(&site);
+    let sleeping = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    // With the check for a lost client off, only a request to cancel can end the statement.
+    let query = "SELECT pg_sleep(1200)::text FROM (SELECT count(set_config(name, '0', true)) FROM pg_settings
+        WHERE name = 'client_connection_check_interval') off";
+    for command in ["export --out out.csv", "compare --timeout 1h"].repeat(3) {
+        let mut child =
+            site.command(&format!("{command} --db {url} --query")).arg(query).stderr(Stdio::null()).spawn().unwrap();
+        wait_until(|| !site.rows(sleeping).is_empty());
+        Command::new("kill").args(["-TERM", &child.id().to_string()]).status().unwrap();
+        assert!(!child.wait().unwrap().success());
+        wait_until(|| site.rows(sleeping).is_empty());
+        assert_eq!(text(Export::new(&url, Selection::query("SELECT 1 AS one"))).unwrap(), "one\n1\n");
+    }
 }

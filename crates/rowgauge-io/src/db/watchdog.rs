@@ -30,6 +30,8 @@ pub struct Watch {
     started: Mutex<Option<Instant>>,
     last_cancel: Mutex<Option<Instant>>,
     was_cancelled: AtomicBool,
+    /// Held while a request to cancel is under way.
+    cancelling: Mutex<()>,
 }
 
 impl Watch {
@@ -47,8 +49,8 @@ impl Watch {
                 }
             });
         });
-        let (started, last_cancel, was_cancelled) = Default::default();
-        let watch = Arc::new(Watch { cancel: cancel(), timeout, started, last_cancel, was_cancelled });
+        let (started, last_cancel, was_cancelled, cancelling) = Default::default();
+        let watch = Arc::new(Watch { cancel: cancel(), timeout, started, last_cancel, was_cancelled, cancelling });
         locked(&WATCHED).push(Arc::downgrade(&watch));
         Some(watch)
     }
@@ -60,6 +62,8 @@ impl Watch {
         // SQLite can run a statement in the middle of another's result.
         let outer = locked(&self.started).replace(started);
         let result = statement();
+        // The process must not end in the middle of that request.
+        drop(locked(&self.cancelling));
         *locked(&self.started) = outer;
         let was_cancelled = self.was_cancelled.swap(false, SeqCst);
         if result.is_ok() && !(was_cancelled && is_query) {
@@ -95,7 +99,10 @@ fn cancel_overdue() -> Vec<JoinHandle<()>> {
         *last_cancel = Some(Instant::now());
         drop(last_cancel);
         watch.was_cancelled.store(true, SeqCst);
-        Some(thread::spawn(move || (watch.cancel)()))
+        Some(thread::spawn(move || {
+            let _under_way = locked(&watch.cancelling);
+            (watch.cancel)()
+        }))
     };
     overdue.filter_map(cancel).collect()
 }

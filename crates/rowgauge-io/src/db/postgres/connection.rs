@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
-use super::pooler::{NEW_TYPE_LOOKUPS, Pooled};
+use super::pooler::{self, NEW_TYPE_LOOKUPS, Pooled};
 use super::{binary, login, settings, text, tls, types};
 use crate::db::driver::{self, Cancel, Driver, Fetch, root_cause};
 use crate::db::observer::{Event, notify};
@@ -258,10 +258,17 @@ impl Driver for Postgres {
 
     fn canceller(&self) -> Cancel {
         let (token, server) = (self.client().cancel_token(), self.server.clone());
+        let is_pooled = self.pooled.is_some();
         Box::new(move || {
-            if let (Ok(runtime), Ok(tls)) = (new_runtime(), tls::connector(&server)) {
-                let _ = runtime.block_on(token.cancel_query(tls));
-            }
+            let (Ok(runtime), Ok(tls)) = (new_runtime(), tls::connector(&server)) else { return };
+            let request = async {
+                if is_pooled {
+                    _ = pooler::cancel(&token, &server, tls).await
+                } else {
+                    _ = token.cancel_query(tls).await
+                }
+            };
+            _ = runtime.block_on(async { tokio::time::timeout(driver::CONNECT_TIMEOUT, request).await });
         })
     }
 
