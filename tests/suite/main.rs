@@ -10,6 +10,7 @@ mod connecting;
 mod csv_conventions;
 mod csv_dialects;
 mod csv_files;
+mod csv_writer;
 mod datasets;
 mod exporting;
 mod gate;

@@ -1,6 +1,7 @@
 //! The ways of reading, writing and looking up rows, one to a file. `compare` measures them; `export` and `import` run them.
 
 mod by_name;
+pub mod csv_writer;
 mod cursor;
 mod fetch_all;
 mod keyset;
