@@ -1,6 +1,5 @@
 //! A user's command: split into words as a shell would, and run without one.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -27,12 +26,7 @@ pub struct Launch {
 }
 
 fn is_program(word: &str) -> bool {
-    let runnable =
-        |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    if word.contains('/') {
-        return runnable(Path::new(word));
-    }
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| runnable(&folder.join(word)))
+    which::which(word).is_ok()
 }
 
 fn is_variable(name: &str) -> bool {

@@ -1,17 +1,18 @@
 //! A small process between us and a job. It kills all the job's processes when the job ends, and when we do.
 //!
-//! It is a fork that never calls exec, so it must not use Rust's allocator or take a lock.
+//! It is a fork that never calls exec, so it must not allocate or take a lock.
 
 use std::ffi::CStr;
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::ptr::null_mut;
 
-use libc::pid_t;
+use rustix::fs::{Mode, OFlags, open};
+use rustix::process::{self, Pid, Signal, WaitOptions, kill_process, wait};
 
-use super::process::{adopt_orphans, parent_in, tie_to_parent};
+use super::process::{adopt_orphans, tie_to_parent};
 
 /// Dropping it ends the job, and waits for that.
 pub struct Keeper {
@@ -24,7 +25,7 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn spawn(command: &mut Command) -> io::Result<Keeper> {
-        let ((reports, writer), parent) = (io::pipe()?, std::process::id() as pid_t);
+        let ((reports, writer), parent) = (io::pipe()?, process::getpid());
         let pipe = writer.as_raw_fd();
         // SAFETY: `fork_job` keeps to what is allowed between fork and exec.
         unsafe { command.process_group(0).pre_exec(move || fork_job(parent, pipe)) };
@@ -48,15 +49,15 @@ impl Keeper {
 impl Drop for Keeper {
     fn drop(&mut self) {
         if let Ok(None) = self.process.try_wait() {
-            // SAFETY: kill has no memory effects. The child is not reaped, so the id is still its own.
-            unsafe { libc::kill(self.process.id() as pid_t, libc::SIGTERM) };
+            // The child is not reaped, so the id is still its own.
+            let _ = kill_process(Pid::from_child(&self.process), Signal::TERM);
             let _ = self.process.wait();
         }
     }
 }
 
 /// Returns in the job's process. The calling one becomes the keeper.
-fn fork_job(parent: pid_t, pipe: RawFd) -> io::Result<()> {
+fn fork_job(parent: Pid, pipe: RawFd) -> io::Result<()> {
     // SAFETY: these calls fill in only the signal sets, which are plain numbers, and this process has one thread.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
@@ -65,51 +66,56 @@ fn fork_job(parent: pid_t, pipe: RawFd) -> io::Result<()> {
         adopt_orphans();
         #[cfg(target_os = "linux")]
         {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+            let _ = process::set_parent_process_death_signal(Some(Signal::TERM));
             // Under our own name, `killall rowgauge` would end it before it could act.
-            libc::prctl(libc::PR_SET_NAME, c"job-keeper".as_ptr());
+            let _ = rustix::thread::set_name(c"job-keeper");
         }
-        if libc::getppid() != parent {
+        if process::getppid() != Some(parent) {
             libc::_exit(1);
         }
         match libc::fork() {
             -1 => Err(io::Error::last_os_error()),
             0 => {
                 // A job that signals its own group must not reach the keeper.
-                libc::setpgid(0, 0);
+                let _ = process::setpgid(None, None);
                 libc::sigprocmask(libc::SIG_SETMASK, &before, null_mut());
                 Ok(())
             }
-            job => keep(job, pipe, &all),
+            job => {
+                keep(Pid::from_raw_unchecked(job), BorrowedFd::borrow_raw(pipe), &all);
+                libc::_exit(0)
+            }
         }
     }
 }
 
-fn keep(job: pid_t, pipe: RawFd, signals: &libc::sigset_t) -> ! {
-    // SAFETY: each call reads or fills in only the local that it is given. No code runs later that uses a closed file.
-    unsafe {
-        let report = |number: i32| libc::write(pipe, number.to_ne_bytes().as_ptr().cast(), 4);
-        report(job);
-        // `spawn` waits until one of these is closed, and others hold locks and connections.
-        each_number_in(c"/proc/self/fd", |file, listing| _ = file != pipe && file != listing && libc::close(file) == 0);
-        let (mut signal, mut status) = (0, 0);
-        'running: while libc::sigwait(signals, &mut signal) == 0 {
-            if signal == libc::SIGTERM {
-                libc::kill(job, libc::SIGKILL);
-            }
-            while let ended @ 1.. = libc::waitpid(-1, &mut status, libc::WNOHANG) {
-                if ended == job {
-                    report(status);
-                    break 'running;
-                }
+fn keep(job: Pid, pipe: BorrowedFd, signals: &libc::sigset_t) {
+    let report = |number: i32| _ = rustix::io::write(pipe, &number.to_ne_bytes());
+    report(job.as_raw_pid());
+    // `spawn` waits until one of these is closed, and others hold locks and connections.
+    each_number_in(c"/proc/self/fd", |file, listing| {
+        if file != pipe.as_raw_fd() && file != listing {
+            // SAFETY: no code runs later that uses the file.
+            unsafe { rustix::io::close(file) }
+        }
+    });
+    let mut signal = 0;
+    // SAFETY: sigwait only fills in `signal`.
+    'running: while unsafe { libc::sigwait(signals, &mut signal) } == 0 {
+        if signal == libc::SIGTERM {
+            let _ = kill_process(job, Signal::KILL);
+        }
+        while let Ok(Some((ended, status))) = wait(WaitOptions::NOHANG) {
+            if ended == job {
+                report(status.as_raw());
+                break 'running;
             }
         }
-        // The children of each one that dies become ours. Only we reap them, so no id can have been reused.
-        while libc::waitpid(-1, null_mut(), libc::WNOHANG) >= 0 && kill_children() {
-            libc::waitpid(-1, null_mut(), 0);
-            while libc::waitpid(-1, null_mut(), libc::WNOHANG) > 0 {}
-        }
-        libc::_exit(0)
+    }
+    // The children of each one that dies become ours. Only we reap them, so no id can have been reused.
+    while wait(WaitOptions::NOHANG).is_ok() && kill_children() {
+        let _ = wait(WaitOptions::empty());
+        while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
     }
 }
 
@@ -117,35 +123,33 @@ fn keep(job: pid_t, pipe: RawFd, signals: &libc::sigset_t) -> ! {
 fn kill_children() -> bool {
     let mut killed = false;
     each_number_in(c"/proc", |pid, _| {
-        let (mut path, mut stat) = ([0u8; 32], [0u8; 256]);
-        let _ = write!(&mut path[..], "/proc/{pid}/stat");
-        // SAFETY: `path` ends in a zero, and read stays within `stat`.
-        unsafe {
-            let file = libc::open(path.as_ptr().cast(), libc::O_RDONLY);
-            libc::read(file, stat.as_mut_ptr().cast(), stat.len());
-            libc::close(file);
-            killed |= parent_in(&stat) == Some(std::process::id()) && libc::kill(pid, libc::SIGKILL) == 0;
-        }
+        killed |= parent_of(pid) == Some(std::process::id())
+            && Pid::from_raw(pid).is_some_and(|pid| kill_process(pid, Signal::KILL).is_ok());
     });
     killed
 }
 
+/// Parsed here, since `procfs` allocates.
+fn parent_of(pid: i32) -> Option<u32> {
+    let (mut path, mut stat) = ([0u8; 32], [0u8; 256]);
+    write!(&mut path[..], "/proc/{pid}/stat").ok()?;
+    let file = open(CStr::from_bytes_until_nul(&path).ok()?, OFlags::RDONLY, Mode::empty()).ok()?;
+    rustix::io::read(file, &mut stat).ok()?;
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split(' ').nth(2)?.parse().ok()
+}
+
 /// Calls `each` with every name in `folder` that is a number, and with the descriptor that lists them.
+#[cfg_attr(not(target_os = "linux"), allow(unused))]
 fn each_number_in(folder: &CStr, mut each: impl FnMut(i32, RawFd)) {
-    // SAFETY: an entry is used only until the next is read. The C library keeps its own allocator usable after fork.
-    unsafe {
-        let listing = libc::opendir(folder.as_ptr());
-        if listing.is_null() {
-            return;
-        }
-        while let entry = libc::readdir(listing)
-            && !entry.is_null()
-        {
-            let name = CStr::from_ptr((&raw const (*entry).d_name).cast());
-            if let Some(number) = name.to_str().ok().and_then(|name| name.parse().ok()) {
-                each(number, libc::dirfd(listing));
+    #[cfg(target_os = "linux")]
+    if let Ok(listing) = open(folder, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty()) {
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 4096];
+        let mut entries = rustix::fs::RawDir::new(&listing, &mut buffer);
+        while let Some(Ok(entry)) = entries.next() {
+            if let Some(number) = entry.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
+                each(number, listing.as_raw_fd());
             }
         }
-        libc::closedir(listing);
     }
 }

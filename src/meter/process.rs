@@ -6,32 +6,14 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver};
 
-/// The value of `name: value` in a file under `/proc`.
-pub(super) fn proc_field(path: &str, name: &str) -> Option<String> {
-    field(&std::fs::read_to_string(path).ok()?, name).map(str::to_owned)
-}
-
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines()
-        .filter_map(|line| line.split_once(':'))
-        .find(|(key, _)| key.trim() == name)
-        .map(|(_, value)| value.trim())
-}
-
-/// The bytes of `name: 123 kB`.
-pub(super) fn kilobytes(text: &str, name: &str) -> Option<u64> {
-    Some(field(text, name)?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
-}
-
-/// The parent's id, from the start of a process's `stat` file.
-pub(super) fn parent_in(stat: &[u8]) -> Option<u32> {
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    str::from_utf8(after_name).ok()?.split(' ').nth(2)?.parse().ok()
-}
+use procfs_core::FromRead;
+use procfs_core::process::{Io, Status};
+use rustix::process::{self, Pid, WaitId, WaitIdOptions};
+use rustix::time::{ClockId, clock_gettime};
 
 /// This process's own peak. `getrusage` would report the parent's, if that was larger.
 pub fn peak_rss() -> Option<u64> {
-    kilobytes(&std::fs::read_to_string("/proc/self/status").ok()?, "VmHWM")
+    Some(Status::from_file("/proc/self/status").ok()?.vmhwm? * 1024)
 }
 
 /// Seconds of CPU used by this process and the children that it has waited for.
@@ -51,15 +33,13 @@ pub fn cpu_seconds() -> f64 {
 
 /// Seconds of CPU used by this thread.
 pub fn thread_cpu_seconds() -> f64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: clock_gettime only fills in `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    let time = clock_gettime(ClockId::ThreadCPUTime);
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 /// Bytes read by this process and the children that it has waited for.
 pub fn bytes_read() -> Option<u64> {
-    proc_field("/proc/self/io", "rchar")?.parse().ok()
+    Some(Io::from_file("/proc/self/io").ok()?.rchar)
 }
 
 /// Makes the command end when the thread that starts it does, however that ends.
@@ -71,7 +51,7 @@ pub fn tie_to_parent(command: &mut Command) -> &mut Command {
     unsafe {
         command.pre_exec(|| {
             #[cfg(target_os = "linux")]
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            let _ = process::set_parent_process_death_signal(Some(process::Signal::KILL));
             Ok(())
         })
     }
@@ -92,18 +72,14 @@ pub fn fix_addresses(command: &mut Command) -> &mut Command {
 /// Makes this process the parent of descendants whose own parent ends, so that none can leave its tree.
 pub fn adopt_orphans() {
     #[cfg(target_os = "linux")]
-    // SAFETY: this only sets a flag of the calling process.
-    unsafe {
-        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
-    }
+    let _ = process::set_child_subreaper(Some(process::getpid()));
 }
 
 /// A channel that hears when the child has ended. Its status is left for its owner to collect.
 pub fn exit_of(child: &Child) -> Receiver<()> {
-    let ((ended, exit), id) = (mpsc::channel(), child.id());
+    let ((ended, exit), id) = (mpsc::channel(), WaitId::Pid(Pid::from_child(child)));
     std::thread::spawn(move || {
-        // SAFETY: `siginfo_t` is plain numbers, and waitid only fills it in.
-        unsafe { libc::waitid(libc::P_PID, id, &mut std::mem::zeroed(), libc::WEXITED | libc::WNOWAIT) };
+        let _ = process::waitid(id, WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         ended.send(())
     });
     exit

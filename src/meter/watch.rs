@@ -57,11 +57,12 @@ pub fn run(command: &mut Command, limits: Limits, count_root: bool) -> Result<Wa
             .clamp(Duration::from_millis(1), Duration::from_millis(10))
             .max((elapsed - before) * 20)
             .min(Duration::from_millis(200));
-        match () {
-            () if peak > limits.memory => break Ending::OutOfMemory,
-            () if elapsed > limits.time => break Ending::OutOfTime,
-            () => _ = exit.recv_timeout(pause),
+        if peak > limits.memory {
+            break Ending::OutOfMemory;
+        } else if elapsed > limits.time {
+            break Ending::OutOfTime;
         }
+        let _ = exit.recv_timeout(pause);
     };
     Ok(Watched { ending, peak, timeline: thinned(&timeline) })
 }

@@ -61,7 +61,7 @@ impl Observer {
         match db {
             DbUrl::Sqlite(path) => observer.file = how.counting.then(|| FileWatch::start(path)).flatten(),
             DbUrl::Server(server) if relayed && can_relay(server, how.own_client) => {
-                let question = mysql::last_question(server).filter(|_| how.counting && !how.own_client);
+                let question = mysql::status_query(server).filter(|_| how.counting && !how.own_client);
                 let loopback = server.loopback().unwrap_or(Ipv4Addr::LOCALHOST.into());
                 let relay = Relay::start(loopback, server.endpoint(), latency, question)?;
                 (observer.db, observer.relays_db) = (server.at_address(relay.address), true);
@@ -110,11 +110,11 @@ impl Observer {
             );
         }
         if self.relays_db {
-            let answers = traffic[0].last_answers.lock().unwrap_or_else(PoisonError::into_inner);
+            let answers = traffic[0].status_replies.lock().unwrap_or_else(PoisonError::into_inner);
             touched = Some(!answers.is_empty());
             // A figure is known only if every session gave it.
             let sessions: Vec<_> =
-                answers.iter().map(|answer| answer.as_deref().map(mysql::last_answer).unwrap_or_default()).collect();
+                answers.iter().map(|answer| answer.as_deref().map(mysql::parse_status).unwrap_or_default()).collect();
             let total = |part: fn(&cost::SessionCost) -> Option<u64>| {
                 sessions.iter().map(part).sum::<Option<u64>>().filter(|&total| total > 0)
             };

@@ -11,21 +11,20 @@ use std::time::{Duration, Instant};
 
 use rowgauge_io::db::url::Endpoint;
 
-/// A question that the relay asks on a client's session just before it ends.
+/// A query that the relay sends on a client's session, just before the client's COM_QUIT.
 #[derive(Clone, Copy)]
-pub struct LastQuestion {
-    /// What the client sends to say goodbye.
-    pub goodbye: &'static [u8],
-    /// Sent ahead of the goodbye. It is given the start of the client's first message.
-    pub question: fn(&[u8]) -> Vec<u8>,
+pub struct QueryBeforeQuit {
+    pub quit_packet: &'static [u8],
+    /// Makes the query's packet, given the start of the client's handshake.
+    pub query_packet: fn(&[u8]) -> Vec<u8>,
 }
 
 #[derive(Default)]
 pub struct Traffic {
     pub round_trips: AtomicU64,
     pub bytes: AtomicU64,
-    /// For each connection, the server's answer to the last question, if the client said goodbye.
-    pub last_answers: Mutex<Vec<Option<Vec<u8>>>>,
+    /// For each connection, the server's reply to that query, if the client sent COM_QUIT.
+    pub status_replies: Mutex<Vec<Option<Vec<u8>>>>,
 }
 
 pub struct Relay {
@@ -37,10 +36,10 @@ pub struct Relay {
 
 /// One connection's state, shared by its two directions.
 #[derive(Default)]
-struct Turn {
-    /// When the client last spoke, if the server has not answered since.
-    asked: Mutex<Option<Instant>>,
-    said_goodbye: AtomicBool,
+struct Session {
+    /// When the client last sent something, if the server has not answered since.
+    requested_at: Mutex<Option<Instant>>,
+    has_quit: AtomicBool,
 }
 
 impl Relay {
@@ -48,7 +47,7 @@ impl Relay {
         loopback: IpAddr,
         upstream: Endpoint,
         latency: Duration,
-        last: Option<LastQuestion>,
+        before_quit: Option<QueryBeforeQuit>,
     ) -> io::Result<Relay> {
         let listener = TcpListener::bind((loopback, 0))?;
         let address = listener.local_addr()?;
@@ -60,7 +59,7 @@ impl Relay {
                 for client in listener.incoming().flatten().take_while(|_| !closing.load(SeqCst)) {
                     let upstream = &upstream;
                     // A failure closes the client's connection, and the client reports that.
-                    scope.spawn(move || _ = carry(client, upstream, latency, last, traffic));
+                    scope.spawn(move || _ = forward(client, upstream, latency, before_quit, traffic));
                 }
             });
         });
@@ -94,23 +93,23 @@ fn connect(upstream: &Endpoint) -> io::Result<TcpStream> {
     }
 }
 
-fn carry(
+fn forward(
     client: TcpStream,
     upstream: &Endpoint,
     latency: Duration,
-    last: Option<LastQuestion>,
+    before_quit: Option<QueryBeforeQuit>,
     traffic: &Traffic,
 ) -> io::Result<()> {
     client.set_nodelay(true)?;
     let server = connect(upstream)?;
-    let turn = Turn::default();
+    let session = Session::default();
     thread::scope(|scope| {
         scope.spawn(|| {
-            let _ = requests(&client, &server, last, &turn, traffic);
-            let _ = server.shutdown(if turn.said_goodbye.load(SeqCst) { Shutdown::Write } else { Shutdown::Both });
+            let _ = requests(&client, &server, before_quit, &session, traffic);
+            let _ = server.shutdown(if session.has_quit.load(SeqCst) { Shutdown::Write } else { Shutdown::Both });
         });
-        let last_answer = answers(&server, &client, latency, &turn, traffic).ok().flatten();
-        traffic.last_answers.lock().unwrap_or_else(PoisonError::into_inner).push(last_answer);
+        let status_reply = responses(&server, &client, latency, &session, traffic).ok().flatten();
+        traffic.status_replies.lock().unwrap_or_else(PoisonError::into_inner).push(status_reply);
         let _ = server.shutdown(Shutdown::Both);
         client.shutdown(Shutdown::Both)
     })
@@ -121,44 +120,44 @@ const BUFFER: usize = 64 * 1024;
 fn requests(
     mut client: &TcpStream,
     mut server: &TcpStream,
-    last: Option<LastQuestion>,
-    turn: &Turn,
+    before_quit: Option<QueryBeforeQuit>,
+    session: &Session,
     traffic: &Traffic,
 ) -> io::Result<()> {
     let mut buffer = vec![0; BUFFER];
-    let mut hello = None;
+    let mut handshake = None;
     loop {
         let read = client.read(&mut buffer)?;
         if read == 0 {
             return Ok(());
         }
-        let hello = hello.get_or_insert_with(|| buffer[..read.min(32)].to_vec());
+        let handshake = handshake.get_or_insert_with(|| buffer[..read.min(32)].to_vec());
         let mut sent = &buffer[..read];
         traffic.bytes.fetch_add(read as u64, SeqCst);
-        *turn.asked.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
-        // Data can end in the same bytes, but only a goodbye is followed by the end of the connection.
-        if let Some(last) = last.filter(|last| sent.ends_with(last.goodbye) && has_hung_up(client)) {
-            turn.said_goodbye.store(true, SeqCst);
-            server.write_all(&sent[..read - last.goodbye.len()])?;
-            server.write_all(&(last.question)(hello))?;
-            sent = last.goodbye;
+        *session.requested_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        // Data can end in the same bytes, but only COM_QUIT is followed by the end of the connection.
+        if let Some(query) = before_quit.filter(|query| sent.ends_with(query.quit_packet) && is_closed(client)) {
+            session.has_quit.store(true, SeqCst);
+            server.write_all(&sent[..read - query.quit_packet.len()])?;
+            server.write_all(&(query.query_packet)(handshake))?;
+            sent = query.quit_packet;
         }
         server.write_all(sent)?;
     }
 }
 
-fn has_hung_up(client: &TcpStream) -> bool {
+fn is_closed(client: &TcpStream) -> bool {
     let _ = client.set_read_timeout(Some(Duration::from_millis(200)));
-    let hung_up = matches!(client.peek(&mut [0]), Ok(0));
+    let closed = matches!(client.peek(&mut [0]), Ok(0));
     let _ = client.set_read_timeout(None);
-    hung_up
+    closed
 }
 
-fn answers(
+fn responses(
     mut server: &TcpStream,
     mut client: &TcpStream,
     latency: Duration,
-    turn: &Turn,
+    session: &Session,
     traffic: &Traffic,
 ) -> io::Result<Option<Vec<u8>>> {
     let mut buffer = vec![0; BUFFER];
@@ -167,14 +166,14 @@ fn answers(
         if read == 0 {
             return Ok(None);
         }
-        if turn.said_goodbye.load(SeqCst) {
+        if session.has_quit.load(SeqCst) {
             buffer.truncate(read);
             server.read_to_end(&mut buffer)?;
             return Ok(Some(buffer));
         }
         traffic.bytes.fetch_add(read as u64, SeqCst);
         // The start of an answer pays the whole round trip. The rest streams behind it, as on a real link.
-        if turn.asked.lock().unwrap_or_else(PoisonError::into_inner).take().is_some() {
+        if session.requested_at.lock().unwrap_or_else(PoisonError::into_inner).take().is_some() {
             traffic.round_trips.fetch_add(1, SeqCst);
             thread::sleep(latency);
         }
