@@ -14,11 +14,13 @@ impl RedisCache {
         refuse!("this rowgauge was built without Redis; turn on its Cargo feature")
     }
 
-    pub(crate) fn memory(&mut self) -> Result<Option<u64>> {
+    #[doc(hidden)]
+    pub fn memory(&mut self) -> Result<Option<u64>> {
         match *self {}
     }
 
-    pub(crate) fn clear(&mut self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn clear(&mut self) -> Result<()> {
         match *self {}
     }
 }
