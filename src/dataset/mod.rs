@@ -31,6 +31,12 @@ pub struct Dataset {
     main: usize,
 }
 
+impl std::fmt::Debug for Dataset {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Dataset").field("name", &self.name).field("seed", &self.seed).finish_non_exhaustive()
+    }
+}
+
 struct TablePlan {
     definition: TableDef,
     rows: Rows,
@@ -71,6 +77,7 @@ impl Dataset {
     }
 
     /// Uses another seed than the spec's.
+    #[must_use]
     pub fn with_seed(self, seed: u64) -> Dataset {
         Dataset { seed, ..self }
     }

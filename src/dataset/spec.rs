@@ -41,12 +41,14 @@ pub fn parse(name: &str, text: &str) -> Result<Dataset> {
     }
     let mut tables: Vec<TablePlan> = Vec::new();
     for table in &spec.tables {
-        lines.read(table, |table| match () {
-            () if table.columns.is_empty() => refuse!("the table `{}` has no columns", table.name),
-            () if tables.iter().any(|other| other.definition.name.eq_ignore_ascii_case(&table.name)) => {
-                refuse!("there are two tables named `{}`", table.name)
+        lines.read(table, |table| {
+            if table.columns.is_empty() {
+                refuse!("the table `{}` has no columns", table.name);
             }
-            () => check_name(&table.name),
+            if tables.iter().any(|other| other.definition.name.eq_ignore_ascii_case(&table.name)) {
+                refuse!("there are two tables named `{}`", table.name);
+            }
+            check_name(&table.name)
         })?;
         tables.push(plan(&lines, table.get_ref(), &tables)?);
     }

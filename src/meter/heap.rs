@@ -14,6 +14,7 @@ use std::sync::{Mutex, PoisonError};
 /// ```
 ///
 /// Outside a trial that counts, it is the system allocator behind one branch.
+#[derive(Debug)]
 pub struct Allocator;
 
 const OFF: u8 = 0;
@@ -56,7 +57,7 @@ fn count_call(change: i64) {
     }
 }
 
-/// Runs `call` on the allocator of the current mode, then `count` unless the call is off the record.
+/// Runs `call` on the allocator of the current mode, then `count` unless counting is off or the call is dhat's own.
 #[inline(always)]
 fn route<T: Copy>(call: impl FnOnce(&dyn GlobalAlloc) -> T, count: impl FnOnce(T)) -> T {
     let mode = MODE.load(Relaxed);

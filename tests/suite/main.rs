@@ -12,6 +12,7 @@ mod csv_dialects;
 mod csv_files;
 mod csv_writer;
 mod datasets;
+mod errors;
 mod exporting;
 mod gate;
 mod harness;

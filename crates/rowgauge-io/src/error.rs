@@ -1,4 +1,4 @@
-//! The one error type, and the exit status that each kind of error earns.
+//! The one error type, and the exit status for each kind of error.
 
 use std::fmt::{self, Display};
 use std::io;
@@ -200,6 +200,14 @@ macro_rules! refuse {
     ($($message:tt)*) => { return Err($crate::Error::input(format!($($message)*))) };
 }
 pub use refuse;
+
+/// Returns an [`Error::Input`] about a line of a file.
+macro_rules! refuse_line {
+    ($line:expr, $($message:tt)*) => {
+        return Err($crate::Error::input(format!("line {}: {}", $line, format_args!($($message)*))).located(Some($line), None))
+    };
+}
+pub(crate) use refuse_line;
 
 /// The error for a name that is not among `known`.
 pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Error {

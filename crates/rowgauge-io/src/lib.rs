@@ -7,18 +7,48 @@
 //! Everything here blocks. Call it from a thread that is not driving an async runtime.
 //! The crate `rowgauge` re-exports all of this, and measures it.
 
+#![cfg_attr(doc, warn(missing_docs))]
 // Without a database's feature, some of what the others share with it goes unused.
 #![cfg_attr(
     not(all(feature = "sqlite", feature = "postgres", feature = "mysql")),
     allow(dead_code, unused_imports, unused_variables)
 )]
 
-/// These are public for the crate `rowgauge` alone, and may change in any release.
-macro_rules! internal {
-    ($($module:ident)*) => { $(#[doc(hidden)] pub mod $module;)* };
+/// Implements `Debug` with these fields only. A URL is never among them, since it may hold a password.
+macro_rules! impl_debug {
+    ($name:ident $(<$generic:tt>)? { $($field:ident),* }) => {
+        impl$(<$generic>)? std::fmt::Debug for $name$(<$generic>)? {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                formatter.debug_struct(stringify!($name))$(.field(stringify!($field), &self.$field))*.finish_non_exhaustive()
+            }
+        }
+    };
 }
-internal!(cache csv db error files interrupt row strategy text transfer);
 
+#[path = ""]
+mod internal {
+    pub mod cache;
+    pub mod csv;
+    #[rustfmt::skip]
+    pub mod db;
+    pub mod error;
+    pub mod files;
+    pub mod interrupt;
+    pub mod row;
+    pub mod strategy;
+    pub mod text;
+    pub mod transfer;
+}
+
+// The modules are public for the crate `rowgauge` alone, and may change in any release.
+// They are private to rustdoc, so that it shows and checks only `api`.
+#[cfg(doc)]
+use internal::*;
+#[cfg(not(doc))]
+#[doc(hidden)]
+pub use internal::*;
+
+#[doc(inline)]
 pub use api::*;
 
 /// Where this crate was compiled from, so that a profile knows its lines.
@@ -43,7 +73,7 @@ pub mod api {
 
 /// For the doc examples: moves to a temporary folder, whose `shop.db` has three `people` and an empty `archive`.
 #[doc(hidden)]
-pub fn example_shop() -> Result<tempfile::TempDir> {
+pub fn example_shop() -> Result<(tempfile::TempDir, Db)> {
     let folder = tempfile::tempdir()?;
     std::env::set_current_dir(&folder)?;
     std::fs::File::create("shop.db")?;
@@ -52,5 +82,5 @@ pub fn example_shop() -> Result<tempfile::TempDir> {
         db.execute(&format!("CREATE TABLE {table} (id INTEGER PRIMARY KEY, name TEXT)"), &[])?;
     }
     db.execute("INSERT INTO people VALUES (1, 'Ada'), (2, 'Bo'), (3, NULL)", &[])?;
-    Ok(folder)
+    Ok((folder, db))
 }

@@ -24,6 +24,7 @@ pub trait Cache {
 }
 
 /// Keeps the most recently used entries in this process.
+#[derive(Debug)]
 pub struct MemoryCache(LruCache<Vec<u8>, Vec<u8>>);
 
 impl MemoryCache {

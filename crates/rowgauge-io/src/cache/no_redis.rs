@@ -6,6 +6,7 @@ use super::Cache;
 use crate::error::{Result, refuse};
 
 /// A cache in Redis. This build has none: turn on the Cargo feature `redis`.
+#[derive(Debug)]
 pub enum RedisCache {}
 
 impl RedisCache {

@@ -15,19 +15,24 @@ pub struct RedisCache {
     expiry: Duration,
 }
 
+impl_debug!(RedisCache { prefix, expiry });
+
 impl From<redis::RedisError> for Error {
     fn from(error: redis::RedisError) -> Error {
-        failure("Redis failed", &error)
+        failure("Redis failed", error)
     }
 }
 
-fn failure(what: &str, error: &redis::RedisError) -> Error {
+fn failure(what: &str, error: redis::RedisError) -> Error {
     let is_cluster = matches!(error.code(), Some("MOVED" | "ASK" | "CROSSSLOT" | "CLUSTERDOWN"))
         || error.detail().is_some_and(|detail| detail.contains("cluster mode"));
     if is_cluster {
         return Error::input("Redis Cluster is not supported; name a single Redis server");
     }
-    Error::unavailable(secret::redact(&format!("{what}: {error}")))
+    let failure = Error::unavailable(secret::redact(&format!("{what}: {error}")));
+    // A server may quote the password back, and a source cannot be masked.
+    let cause = error.to_string();
+    if secret::redact(&cause) == cause { failure.caused_by(error) } else { failure }
 }
 
 impl RedisCache {
@@ -43,7 +48,7 @@ impl RedisCache {
         };
         let connection = client
             .get_connection_with_timeout(TIMEOUT)
-            .map_err(|error| failure(&format!("cannot connect to Redis at {url}"), &error))?;
+            .map_err(|error| failure(&format!("cannot connect to Redis at {url}"), error))?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
         // A colon in the version could otherwise reach into another version's keys.

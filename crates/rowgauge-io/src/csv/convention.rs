@@ -1,8 +1,18 @@
 //! The two things that one value may not tell about itself: its decimal mark, and whether the day comes first.
 
 /// What separates a number's whole part from its fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[derive(strum::Display, strum::EnumString, strum::EnumMessage, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumMessage,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum DecimalMark {
     /// 1,234.5
@@ -14,8 +24,18 @@ pub enum DecimalMark {
 }
 
 /// The order of a date that ends in its year.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[derive(strum::Display, strum::EnumString, strum::EnumMessage, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumMessage,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum DateOrder {
     /// 31/12/2024
@@ -49,7 +69,7 @@ pub struct Convention {
     pub assumed_grouping: bool,
 }
 
-pub enum Trouble {
+pub enum ValueError {
     Invalid(String),
     /// The value has two readings, and the rest of the file has to decide.
     Ambiguous,
@@ -57,15 +77,15 @@ pub enum Trouble {
     Conflict(Side),
 }
 
-impl From<&str> for Trouble {
-    fn from(reason: &str) -> Trouble {
-        Trouble::Invalid(reason.to_owned())
+impl From<&str> for ValueError {
+    fn from(reason: &str) -> ValueError {
+        ValueError::Invalid(reason.to_owned())
     }
 }
 
 impl Convention {
     /// As it was before any value was read.
-    pub fn unread(&self) -> Convention {
+    pub fn cleared(&self) -> Convention {
         Convention { shown: [0; 2], ambiguous: 0, assumed: None, assumed_grouping: false, ..self.clone() }
     }
 
@@ -76,17 +96,17 @@ impl Convention {
 
     /// Chooses the side for a value that can be read by those in `readable`, at least one of them.
     #[inline]
-    pub fn choose(&mut self, readable: [bool; 2], option: &str) -> Result<Side, Trouble> {
+    pub fn choose(&mut self, readable: [bool; 2], option: &str) -> Result<Side, ValueError> {
         if self.given.is_some_and(|side| !readable[side]) {
-            return Err(Trouble::Invalid(format!("it does not fit {option}")));
+            return Err(ValueError::Invalid(format!("it does not fit {option}")));
         }
         if readable == [true, true] && self.given.is_none() {
             self.ambiguous += 1;
-            return self.assumed.ok_or(Trouble::Ambiguous);
+            return self.assumed.ok_or(ValueError::Ambiguous);
         }
         let side = self.given.unwrap_or(usize::from(readable[1]));
         if self.shown[1 - side] > 0 || self.assumed == Some(1 - side) {
-            return Err(Trouble::Conflict(side));
+            return Err(ValueError::Conflict(side));
         }
         self.shown[side] += 1;
         Ok(side)

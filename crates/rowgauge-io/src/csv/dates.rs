@@ -4,7 +4,7 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-use super::convention::{Convention, Trouble};
+use super::convention::{Convention, ValueError};
 use crate::row::Kind;
 
 pub const OPTION: &str = "--date-order dmy|mdy";
@@ -67,7 +67,7 @@ fn in_utc(local: DateTime, offset: Option<Offset>) -> Option<DateTime> {
 }
 
 /// `text` in ISO form, for a column of `kind`.
-pub fn read(text: &str, kind: Kind, convention: &mut Convention) -> Result<String, Trouble> {
+pub fn read(text: &str, kind: Kind, convention: &mut Convention) -> Result<String, ValueError> {
     let clock_start = text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
     let (day, clock) = text.split_at(clock_start.unwrap_or(text.len()));
     let date = read_date(day.trim_end_matches([' ', ',', 'T']), convention)?;
@@ -86,7 +86,7 @@ pub fn read(text: &str, kind: Kind, convention: &mut Convention) -> Result<Strin
     }
 }
 
-fn read_date(text: &str, convention: &mut Convention) -> Result<Date, Trouble> {
+fn read_date(text: &str, convention: &mut Convention) -> Result<Date, ValueError> {
     let lower = text.to_lowercase();
     let is_weekday =
         |word: &&str| ["mon", "tue", "wed", "thu", "fri", "sat", "sun"].iter().any(|day| word.starts_with(day));

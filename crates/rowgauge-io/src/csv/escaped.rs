@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use super::records::{Dialect, MAX_RECORD_BYTES, NEVER_CLOSED, TOO_LONG};
-use crate::error::{Result, refuse};
+use crate::error::{Result, refuse_line};
 
 pub const ADVICE: &str = r"read MySQL's dialect, or psql's text format, with --null '\N' --escape '\'";
 
@@ -49,7 +49,7 @@ impl EscapedField {
         let (mut open, mut closed_at, mut after_cr, mut has_null) = (quoted, None, false, false);
         let record_end = loop {
             match byte {
-                None if open => refuse!("line {first_line}: {NEVER_CLOSED}"),
+                None if open => refuse_line!(first_line, "{NEVER_CLOSED}"),
                 None => break true,
                 Some(b'\n') if !open => {
                     if *self.crlf.get_or_insert(after_cr) && after_cr {
@@ -65,7 +65,7 @@ impl EscapedField {
                     }
                     escaped => {
                         let Some(meant) = escaped.and_then(unescape) else {
-                            refuse!("line {line}: a backslash starts no known escape; is --escape right for this file?")
+                            refuse_line!(*line, "a backslash starts no known escape; is --escape right for this file?")
                         };
                         *line += u64::from(escaped == Some(b'\n'));
                         self.literal = true;
@@ -83,18 +83,16 @@ impl EscapedField {
                 }
             }
             if self.text.len() > MAX_RECORD_BYTES {
-                refuse!("line {first_line}: {TOO_LONG}");
+                refuse_line!(first_line, "{TOO_LONG}");
             }
             after_cr = byte == Some(b'\r');
             byte = next()?;
         };
         if closed_at.is_some_and(|length| length != self.text.len()) {
-            refuse!(
-                "line {first_line}: text follows a closing quote; if quotes are text in this file, add --quotes no"
-            );
+            refuse_line!(first_line, "text follows a closing quote; if quotes are text in this file, add --quotes no");
         }
         if has_null && (self.literal || dialect.null.as_deref() != Some(&self.text[..])) {
-            refuse!("line {first_line}: \\N is NULL only as a whole, unquoted field; {ADVICE}");
+            refuse_line!(first_line, "\\N is NULL only as a whole, unquoted field; {ADVICE}");
         }
         Ok(record_end)
     }

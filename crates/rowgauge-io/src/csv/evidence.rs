@@ -1,5 +1,6 @@
 //! Decides how values with two readings are read, from what the rest of the file shows.
 
+use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use super::convention::{COMMA, Convention, DAY_FIRST, POINT, Side};
@@ -8,18 +9,18 @@ use super::layout::Layout;
 use super::records::Record;
 use super::{dates, numbers, values};
 use crate::db::Engine;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result};
 use crate::row::page::Page;
 use crate::row::{Column, Kind, Value};
 
-/// Many real dates have two readings, so one that shows the order may speak for this many.
-const DATES_PER_PROOF: u64 = 100;
+/// Many real dates have two readings, so one that shows the order may decide for this many.
+const DATES_PER_CLEAR_DATE: u64 = 100;
 
-/// The first cells of a column that show each convention, and the first with two readings, as a message names them.
+/// The first cells of a column that show each convention, and the first with two readings.
 #[derive(Clone, Default)]
 pub struct Examples {
-    shown: [Option<String>; 2],
-    ambiguous: Option<String>,
+    shown: [Option<Cell>; 2],
+    ambiguous: Option<Cell>,
 }
 
 pub struct Evidence<'a> {
@@ -32,8 +33,32 @@ pub struct Evidence<'a> {
     pub surveyed: &'a mut Option<Vec<Examples>>,
 }
 
-pub fn cell(line: u64, column: &Column, text: &[u8]) -> String {
-    format!("line {line}, column `{}`, value {}", column.name, Value::Text(text).excerpt())
+/// A value and its place in the file, as a message names them.
+#[derive(Clone, Default)]
+pub struct Cell {
+    line: u64,
+    column: String,
+    excerpt: String,
+}
+
+pub fn cell(line: u64, column: &Column, text: &[u8]) -> Cell {
+    Cell { line, column: column.name.clone(), excerpt: Value::Text(text).excerpt() }
+}
+
+impl Cell {
+    pub fn refuse<T>(&self, reason: impl Display) -> Result<T> {
+        Err(self.locate(format!("{self}: {reason}")))
+    }
+
+    fn locate(&self, message: String) -> Error {
+        Error::input(message).located(Some(self.line), Some(&self.column))
+    }
+}
+
+impl Display for Cell {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "line {}, column `{}`, value {}", self.line, self.column, self.excerpt)
+    }
 }
 
 impl Evidence<'_> {
@@ -57,10 +82,8 @@ impl Evidence<'_> {
                     // Spreadsheets of every country write tabs, so only the other separators say where a file is from.
                     let from_program = self.layout.has_commas() || self.layout.dialect.escapes;
                     let Some(side) = usual.filter(|_| if kind.has_date() { semicolons } else { from_program }) else {
-                        refuse!(
-                            "{here}: it has two readings, and the file does not show which is meant; say so with {}",
-                            self.option(column)
-                        )
+                        let reason = "it has two readings, and the file does not show which is meant";
+                        return here.refuse(format!("{reason}; say so with {}", self.option(column)));
                     };
                     side
                 }
@@ -85,7 +108,7 @@ impl Evidence<'_> {
             0 => self.alike(column).map(|other| self.conventions[other].shown[side]).sum(),
             own => own,
         };
-        let weight = if kind.has_date() { DATES_PER_PROOF } else { 1 };
+        let weight = if kind.has_date() { DATES_PER_CLEAR_DATE } else { 1 };
         let expected = side == if self.layout.has_semicolons() { COMMA } else { POINT };
         let plain_reading = kind.is_number() && expected && (kind == Kind::Integer || !own.assumed_grouping);
         let ambiguous = own.ambiguous;
@@ -93,16 +116,15 @@ impl Evidence<'_> {
             return Ok(());
         }
         let proof = self.proof(column, |_| false)[side].take().unwrap_or_default();
-        refuse!(
-            "{}: {ambiguous} values like this have two readings, and too few show which is meant ({proofs}, such as {proof}); say so with {}",
-            self.survey(column, |_| false)[column].ambiguous.take().unwrap_or_default(),
+        self.survey(column, |_| false)[column].ambiguous.take().unwrap_or_default().refuse(format!(
+            "{ambiguous} values like this have two readings, and too few show which is meant ({proofs}, such as {proof}); say so with {}",
             self.option(column)
-        )
+        ))
     }
 
-    fn disagreement(&self, column: usize, first: &str, second: &str) -> Error {
+    fn disagreement(&self, column: usize, first: &Cell, second: &Cell) -> Error {
         let what = if self.columns[column].kind.has_date() { "date order" } else { "decimal mark" };
-        Error::input(format!(
+        second.locate(format!(
             "the file mixes two conventions, so the {what} of `{}` is unknown: {first} disagrees with {second}; correct the file, or see {}",
             self.columns[column].name,
             self.option(column)
@@ -119,7 +141,7 @@ impl Evidence<'_> {
     }
 
     /// For each side, a cell that shows it: in this column, or in those like it if this one has none.
-    fn proof(&mut self, column: usize, enough: impl Fn(&Examples) -> bool) -> [Option<String>; 2] {
+    fn proof(&mut self, column: usize, enough: impl Fn(&Examples) -> bool) -> [Option<Cell>; 2] {
         let found = self.survey(column, enough);
         match &found[column].shown {
             [None, None] => [0, 1].map(|side| self.alike(column).find_map(|other| found[other].shown[side].clone())),
@@ -133,7 +155,7 @@ impl Evidence<'_> {
             return found.clone();
         }
         let mut found = vec![Examples::default(); self.columns.len()];
-        let mut seen: Vec<_> = self.conventions.iter().map(Convention::unread).collect();
+        let mut seen: Vec<_> = self.conventions.iter().map(Convention::cleared).collect();
         let (mut record, mut discarded) = (Record::default(), Page::default());
         // An error in the file is reported when the reading gets there.
         let mut records = self.input.records(self.layout, Arc::default());

@@ -20,12 +20,12 @@ pub struct Input {
     encoding: Option<&'static Encoding>,
 }
 
-struct Cursor {
+struct SharedFile {
     file: Arc<File>,
     position: Arc<AtomicU64>,
 }
 
-impl Read for Cursor {
+impl Read for SharedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.file.read_at(buffer, self.position.load(Relaxed))?;
         self.position.fetch_add(read as u64, Relaxed);
@@ -65,7 +65,7 @@ impl Input {
     }
 
     fn text(&self, position: Arc<AtomicU64>) -> Text {
-        let bytes = Cursor { file: self.file.clone(), position };
+        let bytes = SharedFile { file: self.file.clone(), position };
         let mut decoder = DecodeReaderBytesBuilder::new();
         let decoded =
             decoder.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes);

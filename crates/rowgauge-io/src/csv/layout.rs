@@ -7,7 +7,7 @@ use super::options::{CsvFormat, Escape};
 use super::records::{Dialect, Field, Record, Records};
 use super::values::is_text;
 use crate::db::table::Table;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result, refuse, refuse_line};
 use crate::row::find_column;
 
 /// How much of a file is searched for the header.
@@ -230,13 +230,14 @@ fn fit_first_row(
     });
     let layout = match (&candidates[..], unreadable) {
         ([], Some(error)) => return Err(error),
-        ([], None) => refuse!(
-            "line {line}: the row does not have the {} fields {}; name the file's columns with --columns, or see --separator and --escape",
+        ([], None) => refuse_line!(
+            line,
+            "the row does not have the {} fields {}; name the file's columns with --columns, or see --separator and --escape",
             names.len(),
             names.join(", ")
         ),
         ([_, _, ..], _) if names.len() > 1 => {
-            refuse!("line {line}: more than one separator fits; name it with --separator")
+            refuse_line!(line, "more than one separator fits; name it with --separator")
         }
         // With one column, any separator fits that the row lacks. A comma is still taken, so that a wider file is an error.
         ([first, _, ..], _) => Layout { dialect: dialect(b',', format), ..first.clone() },
@@ -244,13 +245,17 @@ fn fit_first_row(
     };
     let row = first_record(&head[layout.offset..], &layout.dialect, line).unwrap_or_default();
     if row.len() > 1 && row.iter().all(|name| find_column(&table.columns, name).is_ok()) {
-        refuse!("line {line} is a header; to name the columns yourself, skip it with --skip-lines {line}");
+        let message =
+            format!("line {line} is a header; to name the columns yourself, skip it with --skip-lines {line}");
+        return Err(Error::input(message).located(Some(line), None));
     }
     Ok((names, layout))
 }
 
 fn match_columns(layout: &mut Layout, names: &[String], table: &Table, format: &CsvFormat) -> Result<()> {
-    let place = if layout.has_header { format!("line {}", layout.line) } else { "--columns".to_owned() };
+    let line = layout.has_header.then_some(layout.line);
+    let place = line.map_or("--columns".to_owned(), |line| format!("line {line}"));
+    let refuse = |name: Option<&str>, reason: &str| Err(Error::input(reason).at(&place).located(line, name));
     for (at, name) in names.iter().enumerate() {
         let column = match table.column(name) {
             _ if is_ignored(name, format) || name.is_empty() && !layout.has_header => {
@@ -260,7 +265,7 @@ fn match_columns(layout: &mut Layout, names: &[String], table: &Table, format: &
             Ok(column) => Some(column),
             Err(_) if name.trim().is_empty() => None,
             Err(_) if name.contains('\u{fffd}') => {
-                refuse!("{place}: the header is not UTF-8; name its encoding with --encoding")
+                return refuse(None, "the header is not UTF-8; name its encoding with --encoding");
             }
             Err(error) => {
                 let unknown = |name: &&str| !name.is_empty() && table.column(name).is_err();
@@ -268,18 +273,17 @@ fn match_columns(layout: &mut Layout, names: &[String], table: &Table, format: &
                 // A row that happens to hold a column's name.
                 let advice = if 2 * unknown.len() >= names.len() { format!("; {NO_HEADER}") } else { String::new() };
                 let unknown = shell_words::quote(&unknown.join(",")).into_owned();
-                return Err(Error::input(format!(
-                    "{place}: {error}; to leave it out, add --ignore-columns {unknown}{advice}"
-                )));
+                let reason = format!("{error}; to leave it out, add --ignore-columns {unknown}{advice}");
+                return refuse(Some(name.trim()), &reason);
             }
         };
         if column.is_some() && layout.fields.contains(&column) {
-            refuse!("{place}: the header names `{}` twice", name.trim());
+            return refuse(Some(name.trim()), &format!("the header names `{}` twice", name.trim()));
         }
         layout.fields.push(column);
     }
     if layout.fields.iter().all(Option::is_none) {
-        refuse!("{place}: every column is left out");
+        return refuse(None, "every column is left out");
     }
     Ok(())
 }
@@ -297,7 +301,7 @@ fn find_padding(input: &Input, layout: &mut Layout) -> Result<()> {
         seen |= record.fields().skip(1).any(|field| !field.text.is_empty());
     }
     if record.lacks_padding && header_needs_it {
-        refuse!("line {}: a separator has no space after it, unlike those on line {}", record.line, layout.line);
+        refuse_line!(record.line, "a separator has no space after it, unlike those on line {}", layout.line);
     }
     layout.dialect.padded = seen && !record.lacks_padding;
     Ok(())
@@ -316,7 +320,7 @@ fn check_quotes_are_text(input: &Input, layout: &Layout, table: &Table) -> Resul
         }
     }
     match first {
-        Some(line) => refuse!("line {line}: all text is in quotes; say whether they enclose it with --quotes yes|no"),
+        Some(line) => refuse_line!(line, "all text is in quotes; say whether they enclose it with --quotes yes|no"),
         None => Ok(()),
     }
 }

@@ -1,6 +1,6 @@
 //! Numbers with a decimal comma, grouped thousands or a currency sign.
 
-use super::convention::{COMMA, Convention, POINT, Trouble};
+use super::convention::{COMMA, Convention, POINT, ValueError};
 use crate::row::number::Decimal;
 
 pub const OPTION: &str = "--decimal-mark point|comma";
@@ -57,7 +57,7 @@ fn amount(text: &str, currency: &str) -> String {
     }
 }
 
-fn not_a_number(text: &str) -> Trouble {
+fn not_a_number(text: &str) -> ValueError {
     let digits = text.trim_matches(|c: char| !c.is_ascii_digit());
     match plain(digits, '.').or(plain(digits, ',')) {
         Some(_) if !text.contains('%') => {
@@ -68,7 +68,7 @@ fn not_a_number(text: &str) -> Trouble {
 }
 
 /// `text` as a plain number. In a column of whole numbers, `1,234` is grouped unless something hints at a decimal comma.
-pub fn read(text: &str, whole_only: bool, convention: &mut Convention) -> Result<String, Trouble> {
+pub fn read(text: &str, whole_only: bool, convention: &mut Convention) -> Result<String, ValueError> {
     let amount = convention.currency.as_deref().map(|currency| amount(text, currency));
     let text = amount.as_deref().unwrap_or(text);
     let mut readings = [plain(text, '.'), plain(text, ',')];

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::convention::{Convention, DateOrder, DecimalMark, Side, Trouble};
+use super::convention::{Convention, DateOrder, DecimalMark, Side, ValueError};
 use super::evidence::{Evidence, Examples, cell};
 use super::input::{Input, Text};
 use super::layout::{self, Layout};
@@ -13,10 +13,10 @@ use super::records::{Field, Record, Records};
 use super::{escaped, titles, values};
 use crate::db::table::Table;
 use crate::db::{Db, Engine};
-use crate::error::{OnPath, Result, refuse};
+use crate::error::{Error, OnPath, Result, refuse, refuse_line};
 use crate::row::page::{self, Page};
-use crate::row::{Column, EachRow, Reader, Value};
 use crate::row::scan;
+use crate::row::{Column, EachRow, Reader, Value};
 
 /// How a file was read, where files differ.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,6 +45,16 @@ pub struct Skipped {
 }
 
 /// Reads a CSV file as rows for a table, whose columns tell where the header is and how each value is read.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// # let (_folder, db) = example_shop()?;
+/// std::fs::write("new.csv", "id;name\n4;Cy\n")?;
+/// let mut reader = CsvReader::open("new.csv", &db, "people", &CsvOptions::default())?;
+/// reader.read(&mut |row| Ok(assert_eq!(row, [Value::Int(4), "Cy".into()])))?;
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use]
 pub struct CsvReader {
     input: Input,
     position: Arc<AtomicU64>,
@@ -63,6 +73,8 @@ pub struct CsvReader {
     escape_unknown: bool,
     skipped: Skipped,
 }
+
+impl_debug!(CsvReader { columns, skipped });
 
 impl CsvReader {
     /// Opens `path`, or standard input for `-`, as rows for `table`.
@@ -183,9 +195,9 @@ impl CsvReader {
                     self.push(page, field, column, record.line)?;
                     column += 1;
                 } else if !field.text.trim_ascii().is_empty() && !self.layout.ignored.contains(&place) {
-                    refuse!(
-                        "line {}: field {}, {}, has no column in the header; to leave out columns without a name, add --ignore-columns ''",
+                    refuse_line!(
                         record.line,
+                        "field {}, {}, has no column in the header; to leave out columns without a name, add --ignore-columns ''",
                         place + 1,
                         Value::Text(field.text).excerpt()
                     );
@@ -199,19 +211,18 @@ impl CsvReader {
     }
 
     fn check_decoding(&self, record: &Record) -> Result<()> {
-        let sound = |field: Field| {
+        let decodes = |field: Field| {
             str::from_utf8(field.text).is_ok_and(|text| !self.input.is_transcoded() || !text.contains('\u{fffd}'))
         };
         if record.text().is_ascii() {
             return Ok(());
         }
-        if let Some(place) = record.fields().position(|field| !sound(field)) {
+        if let Some(place) = record.fields().position(|field| !decodes(field)) {
             let column = self.layout.fields.iter().take(place).flatten().count().min(self.columns.len() - 1);
-            refuse!(
-                "line {}, column `{}`: these bytes cannot be decoded; name the file's encoding with --encoding, such as windows-1252",
-                record.line,
-                self.columns[column].name,
-            );
+            let (line, name) = (record.line, &self.columns[column].name);
+            let advice = "name the file's encoding with --encoding, such as windows-1252";
+            let message = format!("line {line}, column `{name}`: these bytes cannot be decoded; {advice}");
+            return Err(Error::input(message).located(Some(line), Some(name)));
         }
         Ok(())
     }
@@ -225,11 +236,10 @@ impl CsvReader {
         for (Field { text, quoted }, column) in self.layout.named(record).zip(&self.columns) {
             let bare_escape = || tabs && escaped::looks_escaped(text) || memchr::memmem::find(text, b"\\\"").is_some();
             if !quoted && bare_escape() || ragged && text.ends_with(b"\\") {
-                refuse!(
-                    "{}: it seems to hold a backslash escape; {}, or keep backslashes as text with --escape none",
-                    cell(record.line, column, text),
+                return cell(record.line, column, text).refuse(format!(
+                    "it seems to hold a backslash escape; {}, or keep backslashes as text with --escape none",
                     escaped::ADVICE
-                );
+                ));
             }
         }
         Ok(())
@@ -258,7 +268,7 @@ impl CsvReader {
             .get_or_insert_with(|| if record.width() > header && ends_empty() { record.width() } else { header });
         if record.width() != expected && !(expected == header && (named..header).contains(&record.width())) {
             let origin = if expected == header && self.layout.has_header { "header" } else { "first row" };
-            refuse!("line {}: the row has {} fields, and the {origin} has {expected}", record.line, record.width());
+            refuse_line!(record.line, "the row has {} fields, and the {origin} has {expected}", record.width());
         }
         Ok(true)
     }
@@ -271,7 +281,7 @@ impl CsvReader {
         loop {
             match values::push(page, field, self.columns[column].kind, self.engine, &mut self.conventions[column]) {
                 Ok(()) => return Ok(()),
-                Err(trouble) => self.resolve(trouble, field.text, column, line)?,
+                Err(problem) => self.resolve(problem, field.text, column, line)?,
             }
         }
     }
@@ -284,16 +294,16 @@ impl CsvReader {
             _ => escaped::ADVICE,
         };
         let here = cell(line, &self.columns[column], text);
-        refuse!("{here}: without quotes, this may mean NULL; {advice}, or keep it as text with --null ''")
+        here.refuse(format!("without quotes, this may mean NULL; {advice}, or keep it as text with --null ''"))
     }
 
     /// Settles how the value is read, or says why it cannot be.
     #[cold]
-    fn resolve(&mut self, trouble: Trouble, text: &[u8], column: usize, line: u64) -> Result<()> {
-        match trouble {
-            Trouble::Invalid(reason) => refuse!("{}: {reason}", cell(line, &self.columns[column], text)),
-            Trouble::Conflict(side) => Err(self.evidence().conflict(column, line, text, side)),
-            Trouble::Ambiguous => {
+    fn resolve(&mut self, problem: ValueError, text: &[u8], column: usize, line: u64) -> Result<()> {
+        match problem {
+            ValueError::Invalid(reason) => cell(line, &self.columns[column], text).refuse(reason),
+            ValueError::Conflict(side) => Err(self.evidence().conflict(column, line, text, side)),
+            ValueError::Ambiguous => {
                 let side = self.evidence().settle(column, line, text)?;
                 // The value is counted when it is read again.
                 (self.conventions[column].assumed, self.conventions[column].ambiguous) = (Some(side), 0);

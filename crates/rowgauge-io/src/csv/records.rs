@@ -5,7 +5,7 @@ use std::io::BufRead;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::escaped::{self, EscapedField};
-use crate::error::{Result, refuse};
+use crate::error::{Result, refuse_line};
 
 /// Twice the text of a 64 MiB blob. An unclosed quote is refused here, and not at the end of the file.
 pub const MAX_RECORD_BYTES: usize = 256 << 20;
@@ -59,7 +59,7 @@ impl Record {
     #[inline(always)]
     fn end_field(&mut self, end: usize, quoted: bool) -> Result<()> {
         if self.ends.len() == MAX_FIELDS {
-            refuse!("line {}: the record has more than the limit of {MAX_FIELDS} fields", self.line);
+            refuse_line!(self.line, "the record has more than the limit of {MAX_FIELDS} fields");
         }
         self.ends.push((end, quoted));
         Ok(())
@@ -143,7 +143,7 @@ impl<R: BufRead> Records<R> {
             record.buffer.truncate(start);
             record.buffer.extend_from_slice(&self.escaped.text);
             if record.buffer.len() > MAX_RECORD_BYTES {
-                refuse!("line {}: {TOO_LONG}", record.line);
+                refuse_line!(record.line, "{TOO_LONG}");
             }
             // The escape that starts a blob, `\\x00`, does not mark it as text.
             let quoted = self.escaped.literal && !self.escaped.text.starts_with(b"\\x");
@@ -183,10 +183,10 @@ impl<R: BufRead> Records<R> {
             match result {
                 ReadFieldResult::Field { record_end } => break record_end,
                 ReadFieldResult::OutputFull if end >= MAX_RECORD_BYTES => {
-                    refuse!("line {}: {TOO_LONG}", self.line)
+                    refuse_line!(self.line, "{TOO_LONG}")
                 }
                 ReadFieldResult::OutputFull => record.buffer.resize((end + end / 2).clamp(1024, MAX_RECORD_BYTES), 0),
-                _ if at_end => refuse!("line {}: {NEVER_CLOSED}{}", self.line, self.advice(&record.buffer[start..end])),
+                _ if at_end => refuse_line!(self.line, "{NEVER_CLOSED}{}", self.advice(&record.buffer[start..end])),
                 _ => {}
             }
         };
@@ -194,11 +194,11 @@ impl<R: BufRead> Records<R> {
         if quoted {
             let text = &record.buffer[start..end];
             let count = |wanted| text.iter().filter(|&&byte| byte == wanted).count();
-            // The parser forgives `"a"b`. A sound field is its text, its doubled quotes, two more, and a separator.
+            // The parser forgives `"a"b`. A valid field is its text, its doubled quotes, two more, and a separator.
             if last_two[0] != b'"' || consumed != text.len() + count(b'"') + 3 {
-                refuse!(
-                    "line {}: text follows a closing quote; a quote inside a quoted field is written twice{}",
+                refuse_line!(
                     self.line,
+                    "text follows a closing quote; a quote inside a quoted field is written twice{}",
                     self.advice(text)
                 );
             }

@@ -1,13 +1,13 @@
 //! Tells a title above the header from a row, which must never be dropped.
 
-use super::convention::{Convention, Trouble};
+use super::convention::{Convention, ValueError};
 use super::layout::{Layout, line_starts};
 use super::records::{Record, Records};
 use super::values;
 use crate::db::Engine;
-use crate::error::{Result, refuse};
-use crate::row::page::Page;
+use crate::error::{Error, Result};
 use crate::row::Column;
+use crate::row::page::Page;
 
 /// Refuses a file in which a line above the header could be a row.
 pub fn check(
@@ -24,10 +24,10 @@ pub fn check(
         }
         let (mut valid, mut typed, mut invalid, mut missing) = (0, 0, 0, 0);
         for ((field, column), convention) in layout.named(&record).zip(columns).zip(conventions) {
-            let read = values::push(&mut Page::default(), field, column.kind, engine, &mut convention.unread());
+            let read = values::push(&mut Page::default(), field, column.kind, engine, &mut convention.cleared());
             match read {
                 _ if field.text.trim_ascii().is_empty() => missing += usize::from(!column.nullable),
-                Err(Trouble::Invalid(_)) => invalid += 1,
+                Err(ValueError::Invalid(_)) => invalid += 1,
                 _ => (valid, typed) = (valid + 1, typed + usize::from(!values::is_text(column.kind))),
             }
         }
@@ -35,11 +35,12 @@ pub fn check(
         let whole_row = record.width() >= layout.named_width() && invalid == 0 && valid > usize::from(missing > 0);
         let faulty_row = typed > 0 && 2 * valid > columns.len();
         if whole_row || faulty_row {
-            refuse!(
+            let message = format!(
                 "line {line} looks like a row, but the header is on line {0}; move the header to the top, or skip the lines above it with --skip-lines {1}",
                 layout.line,
                 layout.line - 1
             );
+            return Err(Error::input(message).located(Some(line), None));
         }
     }
     Ok(())

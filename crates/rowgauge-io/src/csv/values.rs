@@ -1,6 +1,6 @@
 //! Reads one field as its column's type says. The server is never left to guess.
 
-use super::convention::{Convention, Trouble};
+use super::convention::{Convention, ValueError};
 use super::records::Field;
 use super::{dates, numbers};
 use crate::db::Engine;
@@ -10,11 +10,8 @@ use crate::row::{Kind, Value, push_unhexed};
 
 pub fn truth(text: &str) -> Option<bool> {
     let is = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    match () {
-        () if is(["1", "t", "true", "y", "yes", "on"]) => Some(true),
-        () if is(["0", "f", "false", "n", "no", "off"]) => Some(false),
-        () => None,
-    }
+    let is_true = is(["1", "t", "true", "y", "yes", "on"]);
+    (is_true || is(["0", "f", "false", "n", "no", "off"])).then_some(is_true)
 }
 
 /// Whether a column takes any text as it is.
@@ -36,7 +33,7 @@ pub fn push(
     kind: Kind,
     engine: Engine,
     convention: &mut Convention,
-) -> Result<(), Trouble> {
+) -> Result<(), ValueError> {
     let text = field.text;
     let parse = || str::from_utf8(text).ok();
     row.push_value(match kind {
@@ -88,7 +85,7 @@ fn push_respelled(
     kind: Kind,
     engine: Engine,
     convention: &mut Convention,
-) -> Result<(), Trouble> {
+) -> Result<(), ValueError> {
     let text = exact.trim();
     let loose = engine.has_loose_types();
     let (respelled, mut bytes): (String, _);
@@ -123,7 +120,7 @@ fn push_respelled(
                 }
                 _ if !respelled.contains('.') => return Err("it is out of the column's range".into()),
                 _ => {
-                    return Err(Trouble::Invalid(format!(
+                    return Err(ValueError::Invalid(format!(
                         "it is not a whole number (if the point groups thousands, see {})",
                         numbers::OPTION
                     )));

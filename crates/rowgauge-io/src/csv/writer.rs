@@ -5,8 +5,8 @@ use std::io::Write;
 use super::values::{is_null_marker, spells_number_or_blob};
 use crate::error::Result;
 use crate::row::number::Decimal;
-use crate::row::{Column, Kind, Value, Writer};
 use crate::row::scan::has_any;
+use crate::row::{Column, Kind, Value, Writer};
 
 /// Turns rows into lines.
 #[derive(Default)]
@@ -132,11 +132,23 @@ fn push_for_spreadsheet(out: &mut Vec<u8>, value: &Value) {
 /// Writes rows as CSV: UTF-8, a header, LF, and quotes only where they are needed.
 ///
 /// NULL is an empty field and the empty string is `""`. It buffers, so `out` need not.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// # let (_folder, db) = example_shop()?;
+/// let (people, mut csv) = (Source::open(&db, &Selection::table("people"))?, Vec::new());
+/// Transfer::from(Cursor::new(&db, &people)).to(&mut CsvWriter::new(&mut csv))?;
+/// assert_eq!(csv, b"id,name\n1,Ada\n2,Bo\n3,\n");
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use]
 pub struct CsvWriter<W> {
     out: W,
     buffer: Vec<u8>,
     encoder: Encoder,
 }
+
+impl_debug!(CsvWriter<W> {  });
 
 const FLUSH_AT: usize = 112 * 1024;
 

@@ -39,7 +39,9 @@ pub fn parse_json<T: DeserializeOwned>(json: &str, what: &str, format: u32) -> R
     struct Versioned {
         format: u32,
     }
-    let damaged = |error| Error::input(format!("this is not a rowgauge {what}, or it is damaged: {error}"));
+    let damaged = |error: serde_json::Error| {
+        Error::input(format!("this is not a rowgauge {what}, or it is damaged: {error}")).caused_by(error)
+    };
     match serde_json::from_str::<Versioned>(json).map_err(damaged)?.format {
         found if (1..=format).contains(&found) => serde_json::from_str(json).map_err(damaged),
         found if found > format => {

@@ -322,6 +322,17 @@ pub(crate) fn find_column(columns: &[Column], name: &str) -> Result<usize> {
 pub type EachRow<'f> = dyn FnMut(&[Value<'_>]) -> Result<()> + 'f;
 
 /// A source of rows.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// struct Numbers([Column; 1]);
+/// impl Reader for Numbers {
+///     fn columns(&self) -> &[Column] { &self.0 }
+///     fn read(&mut self, each: &mut EachRow) -> Result<()> { (1..=3).try_for_each(|n| each(&[Value::Int(n)])) }
+/// }
+/// Transfer::from(Numbers([Column::new("n", Kind::Integer)])).to(&mut CsvWriter::new(std::io::stdout()))?;
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Reader {
     /// The columns of every row.
     fn columns(&self) -> &[Column];
@@ -331,6 +342,19 @@ pub trait Reader {
 }
 
 /// A destination for rows.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// # let (_folder, db) = example_shop()?;
+/// struct Print;
+/// impl Writer for Print {
+///     fn begin(&mut self, _: &[Column]) -> Result<()> { Ok(()) }
+///     fn write(&mut self, row: &[Value]) -> Result<()> { Ok(println!("{row:?}")) }
+///     fn finish(&mut self) -> Result<()> { Ok(()) }
+/// }
+/// Transfer::from(Cursor::new(&db, &Source::open(&db, &Selection::table("people"))?)).to(&mut Print)?;
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Writer {
     /// Called once, before the first row.
     fn begin(&mut self, columns: &[Column]) -> Result<()>;

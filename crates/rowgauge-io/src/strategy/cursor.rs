@@ -16,6 +16,15 @@ use crate::error::Result;
 use crate::row::{Column, EachRow, Reader};
 
 /// Streams the rows of one statement.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// # let (_folder, db) = example_shop()?;
+/// let people = Source::open(&db, &Selection::table("people"))?;
+/// Cursor::new(&db, &people).read(&mut |row| Ok(println!("{}", row[1])))?;
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use]
 pub struct Cursor {
     db: Db,
     source: Source,
@@ -24,6 +33,8 @@ pub struct Cursor {
     /// Whether others may be changing the schema.
     guards_snapshot: bool,
 }
+
+impl_debug!(Cursor {});
 
 impl Cursor {
     /// Reads `source` from `db`.

@@ -8,10 +8,13 @@ use crate::error::Result;
 use crate::row::{Column, EachRow, OwnedValue, Reader, owned};
 
 /// Reads every row into memory before handing over the first.
+#[must_use]
 pub struct FetchAll {
     db: Db,
     source: Source,
 }
+
+impl_debug!(FetchAll {});
 
 impl FetchAll {
     /// Reads `source` from `db`.
@@ -32,11 +35,11 @@ impl Reader for FetchAll {
             Ok(())
         })?;
 
-        let mut lent = Vec::new();
+        let mut values = Vec::new();
         rows.iter().try_for_each(|row| {
-            lent.clear();
-            lent.extend(row.iter().map(OwnedValue::value));
-            each(&lent)
+            values.clear();
+            values.extend(row.iter().map(OwnedValue::value));
+            each(&values)
         })
     }
 }

@@ -11,6 +11,16 @@ use crate::row::page::Page;
 use crate::row::{Column, EachRow, Reader};
 
 /// Reads chunks by key.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// # let (_folder, db) = example_shop()?;
+/// let mut people = Keyset::new(&db, &Source::open(&db, &Selection::table("people"))?, 5000)?;
+/// // No statement is open while the rows of a chunk are handed over, so the same connection can write.
+/// people.read(&mut |row| db.execute("INSERT INTO archive VALUES (?, ?)", row).map(drop))?;
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use]
 pub struct Keyset {
     db: Db,
     source: Source,
@@ -18,6 +28,8 @@ pub struct Keyset {
     filter: Filter,
     after: Option<Key>,
 }
+
+impl_debug!(Keyset { chunk });
 
 impl Keyset {
     /// Reads `source` in chunks of `chunk` rows. It is refused if it has no key that can be paged safely.
@@ -47,13 +59,11 @@ impl Keyset {
     #[doc(hidden)]
     pub fn chunks(&self, mut each: impl FnMut(&Page, &Key) -> Result<()>) -> Result<()> {
         let (mut page, mut last) = (Page::default(), self.after.clone());
-        // A key from ever longer ago, so that a walk in a circle of any length is caught.
-        let (mut landmark, mut chunks) = (None, 0u64);
+        // Brent's cycle detection: this key is renewed at each power of two, which catches a loop of any length.
+        let (mut earlier, mut chunks) = (None, 0u64);
         while let Some(key) = self.source.keyset_page(&self.db, &mut page, &self.filter, last.as_ref(), self.chunk)? {
-            if [&last, &landmark].iter().any(|seen| seen.as_ref() == Some(&key)) {
-                return Err(Error::unavailable(
-                    "the walk does not advance: the key compares otherwise than it sorts",
-                ));
+            if [&last, &earlier].iter().any(|seen| seen.as_ref() == Some(&key)) {
+                return Err(Error::unavailable("the walk does not advance: the key compares otherwise than it sorts"));
             }
             each(&page, &key)?;
             if (page.len() as u64) < self.chunk {
@@ -61,7 +71,7 @@ impl Keyset {
             }
             chunks += 1;
             if chunks.is_power_of_two() {
-                landmark = Some(key.clone());
+                earlier = Some(key.clone());
             }
             last = Some(key);
         }

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use crate::cache::Cache;
+use crate::db::observer::{Event, notify};
 use crate::db::source::{KeySearch, Selection, Source};
 use crate::db::{Db, Fetch};
 use crate::error::{Result, refuse};
-use crate::db::observer::{Event, notify};
 use crate::row::{OwnedValue, Value, find_column, owned};
 
 const KEYS_PER_QUERY: usize = 1000;
@@ -19,12 +19,23 @@ const KEYS_PER_QUERY: usize = 1000;
 type Found = Option<Rc<[OwnedValue]>>;
 
 /// Finds the row of a table or query that has a given key.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// # let (_folder, db) = example_shop()?;
+/// let mut people = Lookup::new(&db, &Selection::table("people"), "id")?;
+/// assert_eq!(people.get(1.into())?.unwrap()[1].value().as_str(), Some("Ada"));
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use]
 pub struct Lookup {
     db: Db,
     source: Source,
     key: usize,
     cache: Option<Box<dyn Cache>>,
 }
+
+impl_debug!(Lookup {});
 
 impl Lookup {
     /// Looks rows of `selection` up by the column `key`, which must not repeat.
@@ -45,16 +56,16 @@ impl Lookup {
 
     /// The row for each key, in the same order. It takes one cache read, and one query for each thousand misses.
     pub fn get_many(&mut self, keys: &[Value]) -> Result<Vec<Option<Rc<[OwnedValue]>>>> {
-        let (mut places, mut distinct) = (HashMap::new(), Vec::new());
-        let place = |key: &Value<'_>| {
-            *places.entry(spelled(key)).or_insert_with(|| {
+        let (mut indexes, mut distinct) = (HashMap::new(), Vec::new());
+        let index = |key: &Value<'_>| {
+            *indexes.entry(spelled(key)).or_insert_with(|| {
                 distinct.push(OwnedValue::from(*key));
                 distinct.len() - 1
             })
         };
-        let wanted: Vec<usize> = keys.iter().map(place).collect();
+        let wanted: Vec<usize> = keys.iter().map(index).collect();
         let mut names = vec![&[][..]; distinct.len()];
-        places.iter().for_each(|(name, &place)| names[place] = name);
+        indexes.iter().for_each(|(name, &index)| names[index] = name);
 
         let mut found: Vec<Option<Found>> = match &mut self.cache {
             Some(cache) => cache
@@ -64,33 +75,33 @@ impl Lookup {
                 .collect(),
             None => vec![None; distinct.len()],
         };
-        let missed: Vec<_> = (0..distinct.len()).filter(|&place| found[place].is_none()).collect();
+        let missed: Vec<_> = (0..distinct.len()).filter(|&index| found[index].is_none()).collect();
         for batch in missed.chunks(KEYS_PER_QUERY).filter(|batch| batch.len() > 1) {
-            for row in self.query(batch.iter().map(|&place| distinct[place].clone()).collect())? {
-                if let Some(&place) = places.get(&spelled(&row[self.key].value()))
-                    && found[place].replace(Some(row)).is_some()
-                    && batch.contains(&place)
+            for row in self.query(batch.iter().map(|&index| distinct[index].clone()).collect())? {
+                if let Some(&index) = indexes.get(&spelled(&row[self.key].value()))
+                    && found[index].replace(Some(row)).is_some()
+                    && batch.contains(&index)
                 {
-                    refuse!("the key {} matches several rows", distinct[place].value().excerpt());
+                    refuse!("the key {} matches several rows", distinct[index].value().excerpt());
                 }
             }
         }
         // What is left may be spelled otherwise in the table, and only the server can tell.
-        for &place in &missed {
-            if found[place].is_none() {
-                let mut rows = self.query(vec![distinct[place].clone()])?;
+        for &index in &missed {
+            if found[index].is_none() {
+                let mut rows = self.query(vec![distinct[index].clone()])?;
                 if rows.len() > 1 {
-                    refuse!("the key {} matches several rows", distinct[place].value().excerpt());
+                    refuse!("the key {} matches several rows", distinct[index].value().excerpt());
                 }
-                found[place] = Some(rows.pop());
+                found[index] = Some(rows.pop());
             }
         }
         let found: Vec<Found> = found.into_iter().map(Option::flatten).collect();
         if let Some(cache) = &mut self.cache {
-            cache.set_many(&missed.iter().map(|&place| (names[place], encode(&found[place]))).collect::<Vec<_>>())?;
+            cache.set_many(&missed.iter().map(|&index| (names[index], encode(&found[index]))).collect::<Vec<_>>())?;
             notify(Event::CacheRead { keys: keys.len() as u64, misses: missed.len() as u64 });
         }
-        Ok(wanted.into_iter().map(|place| found[place].clone()).collect())
+        Ok(wanted.into_iter().map(|index| found[index].clone()).collect())
     }
 
     fn query(&self, keys: Vec<OwnedValue>) -> Result<Vec<Rc<[OwnedValue]>>> {

@@ -10,11 +10,14 @@ use crate::row::page::Page;
 use crate::row::{Column, EachRow, Reader};
 
 /// Reads pages by LIMIT and OFFSET.
+#[must_use]
 pub struct Offset {
     db: Db,
     source: Source,
     chunk: u64,
 }
+
+impl_debug!(Offset { chunk });
 
 impl Offset {
     /// Reads `source` in pages of `chunk` rows. It is refused if its rows have no fixed order.

@@ -15,6 +15,15 @@ use crate::row::{Column, Value, Writer};
 /// Writes rows to an existing table, matching columns by name.
 ///
 /// A value is stored as given or the write fails. By default the write is all or nothing.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// # let (_folder, db) = example_shop()?;
+/// let people = Cursor::new(&db, &Source::open(&db, &Selection::table("people"))?);
+/// assert_eq!(Transfer::from(people).to(&mut TableWriter::new(&db, "archive", Mode::Upsert)?.chunk(1000))?, 3);
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use]
 pub struct TableWriter {
     db: Db,
     table: Table,
@@ -28,6 +37,8 @@ pub struct TableWriter {
     batch: Option<Batch>,
     transaction: Option<Transaction>,
 }
+
+impl_debug!(TableWriter { mode, key, chunk, commit_each_chunk });
 
 impl TableWriter {
     /// Writes to `table`. With [`Mode::Update`] it never creates a row.

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
+use crate::db::observer::{Event, notify};
 use crate::db::{Connection, Db};
 use crate::error::{Error, Result};
-use crate::db::observer::{Event, notify};
 
 /// More connections than any server gives one job.
 pub const MAX_WORKERS: u64 = 256;

@@ -36,7 +36,7 @@ pub struct Queue {
 }
 
 fn lost(error: io::Error) -> Error {
-    Error::unavailable(format!("lost the connection to Gearman: {error}"))
+    Error::unavailable(format!("lost the connection to Gearman: {error}")).caused_by(error)
 }
 
 impl Queue {
@@ -50,8 +50,9 @@ impl Queue {
             })?;
             stream.set_nodelay(true).map(|()| stream)
         };
-        let stream =
-            connect().map_err(|error| Error::unavailable(format!("cannot connect to Gearman at {server}: {error}")))?;
+        let stream = connect().map_err(|error| {
+            Error::unavailable(format!("cannot connect to Gearman at {server}: {error}")).caused_by(error)
+        })?;
         Ok(Queue { stream, fingerprint: fingerprint.to_owned(), shards })
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::pipeline::{Progress, Tally};
+use super::pipeline::{Progress, RowCounter};
 use crate::csv::{CsvFormat, CsvOptions, CsvReader, Reading, Skipped};
 use crate::db::Db;
 use crate::db::batch::{Mode, Written};
@@ -31,13 +31,14 @@ pub struct Imported {
 ///
 /// ```
 /// use rowgauge_io::{Import, Mode};
-/// # let _folder = rowgauge_io::example_shop()?;
+/// # let _shop = rowgauge_io::example_shop()?;
 /// # std::fs::write("changes.csv", "id;Name\n2;Renamed\n500;Nobody\n")?;
 ///
 /// let imported = Import::new("shop.db", "people").mode(Mode::Update).from_file("changes.csv")?;
 /// assert_eq!((imported.written.rows, imported.written.unmatched), (1, 1));
 /// # Ok::<(), rowgauge_io::Error>(())
 /// ```
+#[must_use]
 pub struct Import<'a> {
     url: String,
     table: String,
@@ -46,14 +47,16 @@ pub struct Import<'a> {
     chunk: Option<u64>,
     options: CsvOptions,
     format: CsvFormat,
-    tally: Tally<'a>,
+    counter: RowCounter<'a>,
 }
+
+impl_debug!(Import<'a> { table, mode, key, chunk, options, format });
 
 impl<'a> Import<'a> {
     /// Imports into `table` of the database at `url`.
     pub fn new(url: &str, table: &str) -> Import<'a> {
-        let (mode, key, options, format, tally) = Default::default();
-        Import { url: url.to_owned(), table: table.to_owned(), chunk: None, mode, key, options, format, tally }
+        let (mode, key, options, format, counter) = Default::default();
+        Import { url: url.to_owned(), table: table.to_owned(), chunk: None, mode, key, options, format, counter }
     }
 
     /// Says what to do with each row. The default is to insert it.
@@ -83,16 +86,14 @@ impl<'a> Import<'a> {
 
     /// Calls back after each chunk.
     pub fn on_progress(mut self, callback: impl FnMut(Progress) + Send + 'a) -> Self {
-        self.tally.on_progress = Some(Box::new(callback));
+        self.counter.on_progress = Some(Box::new(callback));
         self
     }
 
     /// Reads `path`, or standard input for `-`.
     pub fn from_file(mut self, path: impl AsRef<Path>) -> Result<Imported> {
         if self.mode == Mode::Insert && self.key.is_some() {
-            return Err(Error::input(
-                "an insert matches no rows, so --key needs --mode upsert or --mode update",
-            ));
+            return Err(Error::input("an insert matches no rows, so --key needs --mode upsert or --mode update"));
         }
         let db = Db::open(&self.url)?;
         let in_bulk = db.engine().is_server() && self.mode == Mode::Insert;
@@ -103,8 +104,8 @@ impl<'a> Import<'a> {
         }
         let mut reader = CsvReader::for_table(path.as_ref(), db.engine(), writer.table(), &self.options, &self.format)?;
         copy_csv(&mut reader, &mut writer, |rows, fraction| {
-            self.tally.rows += rows;
-            self.tally.report(Some(fraction));
+            self.counter.rows += rows;
+            self.counter.report(Some(fraction));
         })?;
         let generated_columns =
             reader.columns().iter().filter(|column| column.generated).map(|column| column.name.clone()).collect();

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::origin::{self, Origin};
 use super::output::{self, Named, Output, with_suffix};
-use crate::files::checksum::{hash_of, read_buffered};
 use crate::error::{Error, OnPath, Result, refuse};
+use crate::files::checksum::{hash_of, read_buffered};
 use crate::files::overwrite::{self, Input, Replaces, has_keys};
 use crate::files::stored;
 
@@ -49,7 +49,7 @@ impl FromStr for Shard {
     }
 }
 
-/// Stands beside a part.
+/// The JSON file that is stored beside a part.
 #[derive(Serialize, Deserialize)]
 struct Record {
     format: u32,
@@ -99,12 +99,23 @@ fn gather(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 /// Joins the parts of one export into `out`, in the order of their numbers, and returns the rows and the parts.
 ///
 /// It refuses a part that is missing, repeated, damaged, stale, or from another export or database, and then writes nothing.
+///
+/// ```
+/// # use rowgauge_io::*;
+/// # let (_folder, db) = example_shop()?;
+/// for index in 0..2 {
+///     Export::new("shop.db", Selection::table("people")).shard(Shard::new(index, 2)?).to_file(format!("{index}.csv"))?;
+/// }
+/// assert_eq!(merge(&["0.csv".into(), "1.csv".into()], "people.csv".as_ref())?, (3, 2));
+/// # Ok::<(), Error>(())
+/// ```
 pub fn merge(paths: &[PathBuf], out: &Path) -> Result<(u64, u64)> {
     MergeOptions::default().merge(paths, out)
 }
 
 /// Lets a merge accept parts that [`merge`] refuses.
 #[derive(Clone, Copy, Debug, Default)]
+#[must_use]
 pub struct MergeOptions {
     max_gap: Option<Duration>,
     any_source: bool,
@@ -123,7 +134,7 @@ impl MergeOptions {
 
     /// As [`merge`], with these options.
     pub fn merge(self, paths: &[PathBuf], out: &Path) -> Result<(u64, u64)> {
-        let parts = whole_set(paths, out)?;
+        let parts = complete_set(paths, out)?;
         self.check_origins(&parts)?;
         // What has gone down a pipe cannot be taken back, so there every part is checked first.
         if output::is_stream(out) {
@@ -153,7 +164,7 @@ impl MergeOptions {
 }
 
 /// One part of each number, in order.
-fn whole_set(paths: &[PathBuf], out: &Path) -> Result<Vec<(Record, PathBuf)>> {
+fn complete_set(paths: &[PathBuf], out: &Path) -> Result<Vec<(Record, PathBuf)>> {
     let read = |part: PathBuf| {
         let record = with_suffix(&part, RECORD_SUFFIX);
         std::fs::metadata(&part).on("read", &part)?;
@@ -187,19 +198,21 @@ fn whole_set(paths: &[PathBuf], out: &Path) -> Result<Vec<(Record, PathBuf)>> {
 fn copy_parts(parts: &[(Record, PathBuf)], mut out: impl Write) -> Result<()> {
     for (record, path) in parts {
         let skip = if record.shard.index == 0 { 0 } else { record.header_bytes };
-        if hash_of(read_buffered(path)?, Skipping { out: &mut out, skip })? != (record.bytes, record.digest.clone()) {
+        if hash_of(read_buffered(path)?, SkipFirstBytes { out: &mut out, skip })?
+            != (record.bytes, record.digest.clone())
+        {
             refuse!("{} is damaged: it does not match its record", path.display());
         }
     }
     Ok(())
 }
 
-struct Skipping<W> {
+struct SkipFirstBytes<W> {
     out: W,
     skip: u64,
 }
 
-impl<W: Write> Write for Skipping<W> {
+impl<W: Write> Write for SkipFirstBytes<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let skipped = self.skip.min(bytes.len() as u64);
         self.skip -= skipped;

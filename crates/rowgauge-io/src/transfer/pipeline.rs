@@ -18,14 +18,14 @@ pub type OnProgress<'a> = Box<dyn FnMut(Progress) + Send + 'a>;
 
 /// Counts rows against a limit, and reports them.
 #[derive(Default)]
-pub struct Tally<'a> {
+pub struct RowCounter<'a> {
     pub rows: u64,
     pub expected: Option<u64>,
     pub max_rows: Option<u64>,
     pub on_progress: Option<OnProgress<'a>>,
 }
 
-impl Tally<'_> {
+impl RowCounter<'_> {
     #[inline]
     pub fn add(&mut self, rows: u64) -> Result<()> {
         const ROWS_PER_REPORT: u64 = 4096;
@@ -70,7 +70,7 @@ type Change<'a> = Box<dyn FnMut(&mut [OwnedValue]) -> Result<()> + 'a>;
 ///
 /// ```
 /// use rowgauge_io::{Db, Keyset, Mode, OwnedValue, Selection, Source, TableWriter, Transfer};
-/// # let _folder = rowgauge_io::example_shop()?;
+/// # let _shop = rowgauge_io::example_shop()?;
 ///
 /// let db = Db::open("shop.db")?;
 /// let people = Keyset::new(&db, &Source::open(&db, &Selection::table("people"))?, 5000)?;
@@ -80,15 +80,18 @@ type Change<'a> = Box<dyn FnMut(&mut [OwnedValue]) -> Result<()> + 'a>;
 /// assert_eq!(rows, 3);
 /// # Ok::<(), rowgauge_io::Error>(())
 /// ```
+#[must_use]
 pub struct Transfer<'a> {
     reader: Box<dyn Reader + 'a>,
     changes: Vec<Change<'a>>,
-    tally: Tally<'a>,
+    counter: RowCounter<'a>,
 }
+
+impl_debug!(Transfer<'a> {  });
 
 impl<'a, R: Reader + 'a> From<R> for Transfer<'a> {
     fn from(reader: R) -> Transfer<'a> {
-        Transfer { reader: Box::new(reader), changes: Vec::new(), tally: Tally::default() }
+        Transfer { reader: Box::new(reader), changes: Vec::new(), counter: RowCounter::default() }
     }
 }
 
@@ -101,19 +104,19 @@ impl<'a> Transfer<'a> {
 
     /// Fails once the reader has given more rows than this.
     pub fn max_rows(mut self, rows: u64) -> Transfer<'a> {
-        self.tally.max_rows = Some(rows);
+        self.counter.max_rows = Some(rows);
         self
     }
 
     /// Calls back every few thousand rows, and at the end.
     pub fn on_progress(mut self, callback: impl FnMut(Progress) + Send + 'a) -> Transfer<'a> {
-        self.tally.on_progress = Some(Box::new(callback));
+        self.counter.on_progress = Some(Box::new(callback));
         self
     }
 
     /// Runs it, and returns the number of rows.
     pub fn to(mut self, writer: &mut (impl Writer + ?Sized)) -> Result<u64> {
-        self.tally.pump(&mut self.reader, writer, |row, writer| {
+        self.counter.pump(&mut self.reader, writer, |row, writer| {
             if self.changes.is_empty() {
                 return writer.write(row);
             }

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::origin::Origin;
 use super::output::{self, resolved, with_suffix};
-use crate::files::checksum::hash_of;
 use crate::db::paging::Key;
 use crate::error::{OnPath, Result, refuse};
+use crate::files::checksum::hash_of;
 use crate::files::overwrite::Input;
 use crate::files::stored;
 

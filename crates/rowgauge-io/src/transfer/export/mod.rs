@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::output::{self, Named, Output};
 use super::parts::Shard;
-use super::pipeline::{Progress, Tally};
+use super::pipeline::{Progress, RowCounter};
 use crate::csv::CsvWriter;
 use crate::db::paging::Filter;
 use crate::db::snapshot::{self, Snapshot};
@@ -53,7 +53,7 @@ pub struct Exported {
 ///
 /// ```
 /// use rowgauge_io::{Export, Selection};
-/// # let _folder = rowgauge_io::example_shop()?;
+/// # let _shop = rowgauge_io::example_shop()?;
 ///
 /// let exported = Export::new("shop.db", Selection::table("people"))
 ///     .on_progress(|progress| eprintln!("{} rows", progress.rows))
@@ -61,6 +61,7 @@ pub struct Exported {
 /// assert_eq!(exported.rows, 3);
 /// # Ok::<(), rowgauge_io::Error>(())
 /// ```
+#[must_use]
 pub struct Export<'a> {
     url: String,
     selection: Selection,
@@ -71,13 +72,15 @@ pub struct Export<'a> {
     run: Option<String>,
     resume: bool,
     spreadsheet: bool,
-    tally: Tally<'a>,
+    counter: RowCounter<'a>,
 }
+
+impl_debug!(Export<'a> { selection, strategy, chunk, workers, shard, run, resume });
 
 impl<'a> Export<'a> {
     /// Exports `selection` from the database at `url`, in a read-only session.
     pub fn new(url: &str, selection: Selection) -> Export<'a> {
-        let (spreadsheet, tally) = Default::default();
+        let (spreadsheet, counter) = Default::default();
         Export {
             url: url.to_owned(),
             selection,
@@ -88,7 +91,7 @@ impl<'a> Export<'a> {
             run: None,
             resume: false,
             spreadsheet,
-            tally,
+            counter,
         }
     }
 
@@ -129,13 +132,13 @@ impl<'a> Export<'a> {
 
     /// Fails if there are more rows than this.
     pub fn max_rows(mut self, rows: impl Into<Option<u64>>) -> Self {
-        self.tally.max_rows = rows.into();
+        self.counter.max_rows = rows.into();
         self
     }
 
     /// Calls back every few thousand rows, and at the end.
     pub fn on_progress(mut self, callback: impl FnMut(Progress) + Send + 'a) -> Self {
-        self.tally.on_progress = Some(Box::new(callback));
+        self.counter.on_progress = Some(Box::new(callback));
         self
     }
 
@@ -199,17 +202,17 @@ impl<'a> Export<'a> {
     fn open(&mut self, db: &Db, search: KeySearch) -> Result<(Source, Filter)> {
         let source = Source::resolve(db, &self.selection, search)?;
         let rows = source.table.as_ref().map(|table| table.estimated_rows(db)).transpose()?.flatten();
-        self.tally.expected = rows.map(|rows| rows.div_ceil(self.shard.map_or(1, |shard| shard.count)));
+        self.counter.expected = rows.map(|rows| rows.div_ceil(self.shard.map_or(1, |shard| shard.count)));
         let filter = self.shard.map(|shard| source.shard(shard.index, shard.count)).unwrap_or_default();
         Ok((source, filter))
     }
 
     fn is_large(&self, source: &Source) -> bool {
-        self.tally.expected >= Some(MANY_VALUES / source.columns().len() as u64)
+        self.counter.expected >= Some(MANY_VALUES / source.columns().len() as u64)
     }
 
     fn pages_cheaply(&self, db: &Db, source: &Source) -> Result<bool> {
-        Ok(self.tally.expected.is_some() && !self.is_large(source) || source.seeks(db)?)
+        Ok(self.counter.expected.is_some() && !self.is_large(source) || source.seeks(db)?)
     }
 
     fn write(&mut self, db: &Db, out: &mut (dyn Write + Send)) -> Result<(Exported, Source)> {
@@ -263,7 +266,7 @@ impl<'a> Export<'a> {
             _ => strategy.reader(db, &source, chunk)?,
         };
         let mut csv = CsvWriter::new(out).spreadsheet(self.spreadsheet);
-        let rows = self.tally.pump(&mut reader, &mut csv, |row, csv| csv.write(row))?;
+        let rows = self.counter.pump(&mut reader, &mut csv, |row, csv| csv.write(row))?;
         snapshot.end()?;
         Ok((Exported { rows, strategy, workers: 1, resumed_rows: 0 }, source))
     }
@@ -276,14 +279,14 @@ impl<'a> Export<'a> {
         out: &mut (dyn Write + Send),
     ) -> Result<Exported> {
         let count = connections.len();
-        let mut sink = |lines: &[u8], rows| self.tally.add(rows).and_then(|()| Ok(out.write_all(lines)?));
+        let mut sink = |lines: &[u8], rows| self.counter.add(rows).and_then(|()| Ok(out.write_all(lines)?));
         let output = SharedOutput::new(&mut sink, source, self.spreadsheet)?;
         let rows = workers::run(connections, |worker| {
             let rows = output.write_ranges(worker, source, ranges, || {})?;
             snapshot::verify(&worker.db).map(|()| rows)
         })?;
         out.flush()?;
-        self.tally.report(Some(1.0));
+        self.counter.report(Some(1.0));
         Ok(Exported { rows, strategy: ExportStrategy::RangeShards, workers: count, resumed_rows: 0 })
     }
 }

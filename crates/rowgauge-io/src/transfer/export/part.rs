@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::{Export, Exported};
-use crate::files::checksum::fingerprint;
 use crate::csv::Encoder;
 use crate::db::source::Source;
 use crate::db::{Db, DbUrl};
 use crate::error::{Result, refuse};
+use crate::files::checksum::fingerprint;
 use crate::transfer::origin::{Origin, check_run_name};
 use crate::transfer::{output, parts, resume};
 

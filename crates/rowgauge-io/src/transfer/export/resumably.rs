@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::files::checksum::fingerprint;
 use crate::csv::Encoder;
 use crate::db::paging::Key;
 use crate::db::source::{KeySearch, Source};
 use crate::db::{Db, DbUrl};
 use crate::error::Result;
+use crate::files::checksum::fingerprint;
 use crate::row::page::Page;
 use crate::strategy::{DEFAULT_CHUNK, ExportStrategy, Keyset};
 use crate::transfer::output::{self};
@@ -48,14 +48,14 @@ impl Export<'_> {
         let (mut file, last) = Resumable::open(path, &task, origin.as_ref())?;
         let origin = file.first_origin.take().or(origin);
         let resumed_rows = file.rows();
-        self.tally.add(resumed_rows)?;
+        self.counter.add(resumed_rows)?;
         let (encoder, mut lines) = (Encoder::new(source.columns(), self.spreadsheet), Vec::new());
         if last.is_none() {
             encoder.header(&mut lines, source.columns());
             file.append(&lines, 0, None)?;
         }
         let append = |page: &Page, key: &Key| {
-            self.tally.add(page.len() as u64)?;
+            self.counter.add(page.len() as u64)?;
             lines.clear();
             page.each(source.columns().len(), &mut |row| {
                 encoder.row(&mut lines, row);
@@ -70,8 +70,8 @@ impl Export<'_> {
             source.pages_in_one_pass(db, &filter, last.as_ref(), chunk, append)?;
         }
         file.publish()?;
-        self.tally.report(Some(1.0));
-        let exported = Exported { rows: self.tally.rows, strategy: ExportStrategy::Keyset, workers: 1, resumed_rows };
+        self.counter.report(Some(1.0));
+        let exported = Exported { rows: self.counter.rows, strategy: ExportStrategy::Keyset, workers: 1, resumed_rows };
         self.record_part(db, &source, path, exported, origin)
     }
 }
