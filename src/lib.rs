@@ -11,6 +11,8 @@
 
 mod analysis;
 mod cli;
+mod command;
+mod config;
 mod dataset;
 mod harness;
 mod job;
@@ -27,7 +29,7 @@ pub use rowgauge_io::api::*;
 pub use crate::cli::main as cli_main;
 pub use crate::dataset::Dataset;
 pub use crate::harness::Harness;
-pub use crate::job::{AnyResult, Job, Task};
+pub use crate::job::{AnyResult, JobName as Job, Task};
 pub use crate::meter::heap::Allocator;
 pub use crate::report::Format;
 pub use crate::results::{Growth, Metric, Outcome, Results};

@@ -8,12 +8,13 @@ use clap::Args;
 use rowgauge_io::error::{Error, OnPath, Result, refuse, unknown};
 use rowgauge_io::files::overwrite::{self, Replaces};
 
-use super::config::{Config, ConfigOption};
-use super::{Command, print, say};
-use crate::harness::check::prepare;
-use crate::harness::options::{ForecastOptions, GateOptions, Options, What};
-use crate::harness::session::{DEFAULT_REPORT, Session};
-use crate::job::Job;
+use super::choice::choice;
+use super::run_options::RunOptions;
+use super::{print, say};
+use crate::config::Config;
+use crate::config::flags::ALL;
+use crate::harness::Harness;
+use crate::job::JobName;
 use crate::report::{self, Format};
 
 /// Gate CI: fail when memory or database work grows in a way that it should not.
@@ -27,44 +28,37 @@ Examples:
   rowgauge check                    # every check in rowgauge.toml")]
 pub struct Check {
     /// [default: export]
-    #[arg(ignore_case = true)]
-    job: Option<Job>,
+    #[arg(ignore_case = true, value_parser = choice::<JobName>())]
+    job: Option<JobName>,
     #[command(flatten)]
-    what: What,
-    #[command(flatten)]
-    forecast: ForecastOptions,
-    #[command(flatten)]
-    gate: GateOptions,
-    #[command(flatten)]
-    config: ConfigOption,
+    options: RunOptions<ALL>,
     /// Runs only these of the file's named checks.
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Configuration")]
     only: Vec<String>,
 }
 
 impl Check {
     pub fn run(self, words: &[String]) -> Result<u8> {
         summary_path().map_or(Ok(()), |path| overwrite::check(&path, Replaces::AnyFile, &[]))?;
-        let config = self.config.load()?;
-        let mut names = config.check_names();
+        let (file, mut given) = (self.options.file()?, Config::default());
+        self.options.flags.fill(&mut given)?;
+        let mut names = file.check_names();
         if let Some(name) = self.only.iter().find(|name| !names.contains(&name.as_str())) {
             return Err(unknown("check", name, names));
         }
         // A command line that says what to run and what to check is a check of its own.
-        let asked = &self.what.strategies;
-        let says_what =
-            (!self.gate.is_empty() || self.forecast.budget.is_some()) && asked.strategy.len() + asked.command.len() > 0;
+        let says_what = given.has_checks() && given.strategy.len() + given.command.len() > 0;
         names.retain(|name| if self.only.is_empty() { !says_what } else { self.only.iter().any(|only| only == name) });
         match names.len() {
-            0 => return run_one(&config, words, None),
-            2.. if self.gate.save_baseline.is_some() => {
+            0 => return self.run_one(words, None),
+            2.. if given.save_baseline.is_some() => {
                 refuse!("--save-baseline writes one check's baseline; name one with --only")
             }
             _ => {}
         }
         let mut statuses = Vec::new();
         for name in names {
-            statuses.push(match run_one(&config, words, Some(name)) {
+            statuses.push(match self.run_one(words, Some(name)) {
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
                 Err(error) => {
                     say(&format!("error: check `{name}`: {error}"));
@@ -76,40 +70,35 @@ impl Check {
         // A finding outranks a check that could not run.
         Ok(statuses.into_iter().filter(|&status| status > 0).min().unwrap_or(0))
     }
-}
 
-fn run_one(config: &Config, words: &[String], name: Option<&str>) -> Result<u8> {
-    measure(config, words, name).or_else(|error| {
-        append_summary(&format!(
-            "**The check {} could not run. The job's log says why.**\n",
-            name.unwrap_or_default()
-        ))?;
-        Err(error)
-    })
-}
-
-fn measure(config: &Config, words: &[String], name: Option<&str>) -> Result<u8> {
-    let (Command::Check(check), words) = config.apply(words, name)? else { unreachable!("the same words were parsed") };
-    let (job, mut options) =
-        (check.job.unwrap_or_default(), Options { what: check.what, forecast: check.forecast, gate: check.gate });
-    let folder = options.what.trials.report.get_or_insert(DEFAULT_REPORT.into());
-    folder.extend(name);
-    report::files::remove_gate_files(folder);
-    let page = folder.join("index.html");
-    let baseline = prepare(job, &mut options, false)?;
-    let saving = options.gate.save_baseline.clone();
-    let results = Session::open(job, options, &[], &words, true)?.check(baseline)?;
-    print(&results.render(Format::Terminal, None)?)?;
-    say(&format!("\nReport: {}{}", page.display(), if name.is_some() { "\n" } else { "" }));
-    if let Some(path) = saving {
-        say(&if results.status() == 0 {
-            format!("Saved the baseline {}.", path.display())
-        } else {
-            "No baseline was saved.".to_owned()
-        });
+    fn run_one(&self, words: &[String], name: Option<&str>) -> Result<u8> {
+        self.measure(words.to_vec(), name).or_else(|error| {
+            append_summary(&format!(
+                "**The check {} could not run. The job's log says why.**\n",
+                name.unwrap_or_default()
+            ))?;
+            Err(error)
+        })
     }
-    append_summary(&results.render(Format::Markdown, None)?)?;
-    Ok(results.status())
+
+    fn measure(&self, mut words: Vec<String>, name: Option<&str>) -> Result<u8> {
+        let config = self.options.config(self.job, name, &[], &mut words)?;
+        config.report.iter().for_each(|folder| report::files::remove_gate_files(folder));
+        let saving = config.save_baseline.clone();
+        let harness = Harness::of_command_line(config, words);
+        let (results, page) = (harness.check()?, harness.page());
+        print(&results.render(Format::Terminal, None)?)?;
+        say(&format!("\nReport: {}{}", page.display(), if name.is_some() { "\n" } else { "" }));
+        if let Some(path) = saving {
+            say(&if results.status() == 0 {
+                format!("Saved the baseline {}.", path.display())
+            } else {
+                "No baseline was saved.".to_owned()
+            });
+        }
+        append_summary(&results.render(Format::Markdown, None)?)?;
+        Ok(results.status())
+    }
 }
 
 fn summary_path() -> Option<PathBuf> {

@@ -3,11 +3,12 @@
 use clap::Args;
 use rowgauge_io::error::Result;
 
-use super::config::ConfigOption;
-use super::{Command, print, say};
-use crate::harness::options::{ForecastOptions, Options, What};
-use crate::harness::session::{DEFAULT_REPORT, Session};
-use crate::job::Job;
+use super::choice::choice;
+use super::run_options::RunOptions;
+use super::{print, say};
+use crate::config::flags::UP_TO_FORECAST;
+use crate::harness::Harness;
+use crate::job::JobName;
 use crate::report::Format;
 
 /// Run several strategies for one job: seed, measure, verify, forecast, and name the one to use.
@@ -20,26 +21,18 @@ Examples:
   rowgauge compare update --db mysql://bench@localhost --latency 1ms")]
 pub struct Compare {
     /// [default: export]
-    #[arg(ignore_case = true)]
-    job: Option<Job>,
+    #[arg(ignore_case = true, value_parser = choice::<JobName>())]
+    job: Option<JobName>,
     #[command(flatten)]
-    what: What,
-    #[command(flatten)]
-    forecast: ForecastOptions,
-    #[command(flatten)]
-    config: ConfigOption,
+    options: RunOptions<UP_TO_FORECAST>,
 }
 
 impl Compare {
-    pub fn run(self, words: &[String]) -> Result<u8> {
-        let (Command::Compare(mut compare), words) = self.config.load()?.apply(words, None)? else {
-            unreachable!("the same words were parsed")
-        };
-        let folder = compare.what.trials.report.get_or_insert(DEFAULT_REPORT.into()).clone();
-        let options = Options { what: compare.what, forecast: compare.forecast, ..Options::default() };
-        let results = Session::open(compare.job.unwrap_or_default(), options, &[], &words, true)?.compare()?;
+    pub fn run(self, mut words: Vec<String>) -> Result<u8> {
+        let harness = Harness::of_command_line(self.options.config(self.job, None, &[], &mut words)?, words);
+        let results = harness.compare()?;
         print(&results.render(Format::Terminal, None)?)?;
-        say(&format!("\nReport: {}", folder.join("index.html").display()));
+        say(&format!("\nReport: {}", harness.page().display()));
         Ok(results.status())
     }
 }

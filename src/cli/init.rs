@@ -10,7 +10,7 @@ use rowgauge_io::files::overwrite::{self, Replaces};
 use rowgauge_io::files::stored;
 use rowgauge_io::text::units::parse_duration;
 
-use super::config;
+use crate::config::file::FILE;
 use crate::dataset::look_alike;
 
 /// Write a rowgauge.toml and a dataset shaped like one of your tables, holding none of its values.
@@ -39,12 +39,10 @@ impl Init {
         let (spec, name) = look_alike::spec_for(&db, &self.table)?;
         let spec_path =
             format!("datasets/{}.toml", name.to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '_', "-"));
-        if let Some(existing) =
-            [config::FILE, &spec_path].into_iter().find(|path| Path::new(path).exists() && !self.force)
-        {
+        if let Some(existing) = [FILE, &spec_path].into_iter().find(|path| Path::new(path).exists() && !self.force) {
             refuse!("{existing} exists already; move it, or replace it with --force");
         }
-        for path in [config::FILE, &spec_path] {
+        for path in [FILE, &spec_path] {
             overwrite::check(Path::new(path), Replaces::AnyFile, &[])?;
         }
         // The real server is left out on purpose: a bare `rowgauge compare` must never seed on it.
@@ -65,8 +63,8 @@ impl Init {
         );
         std::fs::create_dir_all("datasets").on("create", Path::new("datasets"))?;
         stored::write(Path::new(&spec_path), spec.as_bytes())?;
-        stored::write(Path::new(config::FILE), config.as_bytes())?;
-        super::say(&format!("Wrote {spec_path} and {}. Now run `rowgauge compare`.", config::FILE));
+        stored::write(Path::new(FILE), config.as_bytes())?;
+        super::say(&format!("Wrote {spec_path} and {}. Now run `rowgauge compare`.", FILE));
         Ok(())
     }
 }

@@ -1,10 +1,10 @@
 //! `rowgauge list`
 
-use clap::ValueEnum;
 use rowgauge_io::db::Engine;
+use strum::{EnumMessage, VariantArray};
 
 use crate::dataset::BUILT_IN;
-use crate::job::{Job, Need, Strategy};
+use crate::job::{JobName, Need, Strategy};
 
 const INDENT: usize = 18;
 
@@ -29,10 +29,9 @@ fn strategy(strategy: &Strategy) -> String {
 }
 
 pub fn render() -> String {
-    let job = |job: &Job| {
-        let about =
-            job.to_possible_value().and_then(|value| value.get_help().map(ToString::to_string)).unwrap_or_default();
-        format!("Job {job}: {about}\n{}\n", job.strategies().iter().map(strategy).collect::<String>())
+    let job = |job: &JobName| {
+        let about = job.get_documentation().unwrap_or_default().trim_end_matches('.');
+        format!("Job {job}: {about}\n{}\n", job.job().strategies().iter().map(strategy).collect::<String>())
     };
     // Each spec opens with a comment that says what it is.
     let dataset = |(name, spec): &(&str, &str)| {
@@ -40,7 +39,7 @@ pub fn render() -> String {
     };
     format!(
         "{}Datasets\n{}",
-        Job::value_variants().iter().map(job).collect::<String>(),
+        JobName::VARIANTS.iter().map(job).collect::<String>(),
         BUILT_IN.iter().map(dataset).collect::<String>()
     )
 }

@@ -3,7 +3,6 @@
 mod check;
 mod choice;
 mod compare;
-mod config;
 mod csv_options;
 mod export;
 mod gearman;
@@ -14,6 +13,7 @@ mod merge;
 mod profile;
 mod progress;
 mod report;
+mod run_options;
 mod seed;
 
 use std::io::{self, Write};
@@ -89,9 +89,9 @@ fn run() -> Result<u8> {
         watchdog::cancel_and_end_on_signal()?;
     }
     match command {
-        Command::Compare(compare) => return compare.run(&words),
+        Command::Compare(compare) => return compare.run(words),
         Command::Check(check) => return check.run(&words),
-        Command::Profile(profile) => return profile.run(&words),
+        Command::Profile(profile) => return profile.run(words),
         Command::Report(report) => report.run(),
         Command::Seed(seed) => seed.run(),
         Command::Init(init) => init.run(),

@@ -1,13 +1,13 @@
 //! `rowgauge profile`
 
-use clap::{Args, ValueEnum};
-use rowgauge_io::error::{Result, refuse, unknown};
+use clap::Args;
+use rowgauge_io::error::{Result, refuse};
 
-use super::config::ConfigOption;
-use super::{Command, print, say};
-use crate::harness::options::{Options, What};
-use crate::harness::session::Session;
-use crate::job::Job;
+use super::run_options::RunOptions;
+use super::{print, say};
+use crate::config::flags::UP_TO_TRIALS;
+use crate::harness::Harness;
+use crate::job::JobName;
 use crate::report;
 
 /// Show where one strategy's memory goes, by call site.
@@ -24,28 +24,26 @@ pub struct Profile {
     #[arg(value_name = "[JOB] STRATEGY", required = true, num_args = 1..=2)]
     names: Vec<String>,
     #[command(flatten)]
-    what: What,
-    #[command(flatten)]
-    config: ConfigOption,
+    options: RunOptions<UP_TO_TRIALS>,
 }
 
 impl Profile {
-    pub fn run(self, words: &[String]) -> Result<u8> {
-        let (Command::Profile(mut profile), words) = self.config.load()?.apply(words, None)? else {
-            unreachable!("the same words were parsed")
-        };
-        if !profile.what.strategies.strategy.is_empty() {
+    pub fn run(mut self, mut words: Vec<String>) -> Result<u8> {
+        let name = self.names.pop().expect("one is required");
+        let job = self.names.first().map(|job| JobName::named(job)).transpose()?;
+        let config = self.options.config(job, None, &["job", "rows", "strategy", "command"], &mut words)?;
+        if !config.strategy.is_empty() {
             refuse!("a profile is of one strategy, named without --strategy");
         }
-        profile.what.strategies.strategy.extend(profile.names.pop());
-        let job = |name: &String| {
-            Job::from_str(name, true)
-                .map_err(|_| unknown("job", name, Job::value_variants().iter().map(Job::to_string)))
-        };
-        let job = profile.names.first().map(job).transpose()?.unwrap_or_default();
-        let (strategy, file) =
-            Session::open(job, Options { what: profile.what, ..Options::default() }, &[], &words, true)?.profile()?;
-        print(&report::render_profile(&strategy))?;
+        if !config.command.is_empty() {
+            refuse!("dhat sees only Rust code in this program; for a command, `compare` shows its RSS over time");
+        }
+        if config.rows.len() > 1 {
+            refuse!("a profile is of one size; give one --rows");
+        }
+        let (results, file) = Harness::of_command_line(config, words).run_profile(&name)?;
+        let strategy = &results.strategies[0];
+        print(&report::render_profile(strategy))?;
         say(&format!("\nFor the DHAT viewer: {}", file.display()));
         let wrong = strategy.trouble().and_then(|point| point.detail.as_ref());
         wrong.inspect(|detail| say(&format!("Its result is wrong: {detail}")));

@@ -1,6 +1,7 @@
 //! Datasets: tables described in TOML, and seeded to any number of rows.
 
 mod column;
+pub mod data;
 mod generator;
 pub mod look_alike;
 mod seed;

@@ -10,7 +10,7 @@ use super::session::Session;
 use crate::analysis::baseline::Baseline;
 use crate::report::files;
 use crate::results::Results;
-use crate::trial::{Arena, Purpose};
+use crate::trial::{Fixture, Purpose};
 
 const DEFAULT_SIZES: [u64; 3] = [40_000, 80_000, 160_000];
 
@@ -32,13 +32,13 @@ impl Session {
         let sizes = self.sweep.within_own_data(if asked.is_empty() { &DEFAULT_SIZES } else { asked })?;
         self.sweep.plan_call_sites(&sizes)?;
         for rows in sizes {
-            let mut arena = None;
-            for index in 0..self.sweep.entries.len() {
+            let mut fixture = None;
+            for index in 0..self.sweep.strategies.len() {
                 if !self.sweep.is_due(index, rows) {
                     continue;
                 }
                 if let Err(panic) =
-                    catch_unwind(AssertUnwindSafe(|| self.bench_one(&mut criterion, &mut arena, rows, index)))
+                    catch_unwind(AssertUnwindSafe(|| self.bench_one(&mut criterion, &mut fixture, rows, index)))
                 {
                     match panic.downcast::<Abandoned>() {
                         Ok(abandoned) => abandoned.0.map_or(Ok(()), Err)?,
@@ -46,7 +46,7 @@ impl Session {
                     }
                 }
             }
-            arena.iter_mut().try_for_each(|arena| self.sweep.find_call_sites(arena))?;
+            fixture.iter_mut().try_for_each(|fixture| self.sweep.find_call_sites(fixture))?;
         }
         criterion.final_summary();
         self.sweep.drop_unmeasured();
@@ -58,15 +58,15 @@ impl Session {
         if gate.is_some() { self.judge(baseline) } else { self.finish(results) }.map(Some)
     }
 
-    fn bench_one(&mut self, criterion: &mut Criterion, arena: &mut Option<Arena>, rows: u64, index: usize) {
-        let id = BenchmarkId::new(&self.sweep.entries[index].name, rows);
+    fn bench_one(&mut self, criterion: &mut Criterion, fixture: &mut Option<Fixture>, rows: u64, index: usize) {
+        let id = BenchmarkId::new(&self.sweep.strategies[index].name, rows);
         let mut group = criterion.benchmark_group(format!("{}/{}", self.outline.job, self.outline.options.data));
         // Nothing is set up until criterion calls, so that what its filter passes over costs nothing.
         let mut trial = |purpose: &Purpose| {
-            let mut run = || match arena {
-                Some(arena) => self.sweep.trial(arena, index, purpose),
+            let mut run = || match fixture {
+                Some(fixture) => self.sweep.trial(fixture, index, purpose),
                 None => {
-                    let fresh = arena.insert(self.sweep.arena(rows)?);
+                    let fresh = fixture.insert(self.sweep.fixture(rows)?);
                     self.sweep.trial(fresh, index, purpose)
                 }
             };

@@ -12,11 +12,11 @@ use rowgauge_io::strategy::DEFAULT_CHUNK;
 use rowgauge_io::strategy::workers::MAX_WORKERS;
 use rowgauge_io::text::secret;
 
-use super::options::{DataOptions, StrategyOptions, What};
+use crate::command::UserCommand;
+use crate::config::Config;
 use crate::dataset::Dataset;
-use crate::job::command::UserCommand;
-use crate::job::workload::{Data, Workload};
-use crate::job::{Code, Entry, Job, Need, RowCost, Strategy};
+use crate::dataset::data::{Data, Origin, OwnRows};
+use crate::job::{Code, JobName, Need, RowCost, Strategy};
 use crate::meter::watch::Limits;
 use crate::meter::{heap, machine};
 use crate::results::Destination;
@@ -24,45 +24,45 @@ use crate::sweep::{Schedule, Sweep};
 use crate::trial::Runner;
 
 const MAX_REPEATS: u64 = 1000;
-const MAX_ENTRIES: usize = 100;
+const MAX_STRATEGIES: usize = 100;
 
 /// Also returns the database's name and version.
-pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBar) -> Result<(Sweep, String)> {
-    let (trials, asked) = (&what.trials, &what.strategies);
-    let timeout = trials.timeout.unwrap_or(DEFAULT_TIMEOUT);
-    let workload = workload(job, &what.data, asked, timeout)?;
-    let entries = entries(job, asked, functions, &workload)?;
-    let latency = trials.latency.unwrap_or_default();
-    let any = |test: fn(&Strategy) -> bool| entries.iter().any(|entry| test(&entry.strategy));
-    let runs_commands = any(Strategy::is_command);
-    let redis = asked.redis.clone().filter(|_| any(|strategy| strategy.needs(Need::Redis)));
-    match () {
-        () if workload.is_own() && job != Job::Export => {
-            refuse!("`{job}` writes, and your own data is only ever read; see `rowgauge init` for a look-alike")
+pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> Result<(Sweep, String)> {
+    let (job, timeout) = (config.job.unwrap_or_default(), config.timeout.unwrap_or(DEFAULT_TIMEOUT));
+    let data = data(job, config, timeout)?;
+    let strategies = strategies(job, config, functions, &data)?;
+    let any = |test: fn(&Strategy) -> bool| strategies.iter().any(test);
+    let redis = config.redis.clone().filter(|_| any(|strategy| strategy.needs(Need::Redis)));
+    let (latency, only_reads) = (config.latency.unwrap_or_default(), job.job().only_reads());
+    let has_own_code = any(|strategy| !strategy.is_built_in());
+    if data.own().is_some() {
+        if !only_reads || config.churn {
+            let writer = if only_reads { "--churn".to_owned() } else { format!("`{job}`") };
+            refuse!("{writer} writes, and your own data is only ever read; see `rowgauge init` for a look-alike");
         }
-        () if workload.is_own() && trials.churn => {
-            refuse!("--churn writes, and your own data is only ever read; see `rowgauge init` for a look-alike")
-        }
-        () if workload.is_own() && (runs_commands || asked.verify.is_some()) => {
+        if any(Strategy::is_command) || config.verify.is_some() {
             refuse!(
                 "a command is never handed your own database; `rowgauge init --db URL --table T` makes a look-alike to run it on"
-            )
+            );
         }
-        () if trials.churn && (job != Job::Export || asked.verify.is_some()) => {
-            refuse!("--churn applies to exports, where the right result of untouched rows is known")
-        }
-        () if asked.verify.is_some() && !any(|strategy| !strategy.is_built_in()) => {
-            refuse!("--verify judges your own code; add a --command")
-        }
-        () if !latency.is_zero() && !workload.engine().is_server() && redis.is_none() => {
-            refuse!("--latency delays round trips, and SQLite has none; name a server with --db")
-        }
-        () if trials.repeats > Some(MAX_REPEATS) => refuse!("--repeats is at most {MAX_REPEATS}"),
-        () if any(|strategy| !strategy.is_command()) && !heap::is_installed() => refuse!(
+    }
+    if config.churn && (!only_reads || config.verify.is_some()) {
+        refuse!("--churn applies to exports, where the right result of untouched rows is known");
+    }
+    if config.verify.is_some() && !has_own_code {
+        refuse!("--verify judges your own code; add a --command");
+    }
+    if !latency.is_zero() && !data.engine().is_server() && redis.is_none() {
+        refuse!("--latency delays round trips, and SQLite has none; name a server with --db");
+    }
+    if config.repeats > Some(MAX_REPEATS) {
+        refuse!("--repeats is at most {MAX_REPEATS}");
+    }
+    if any(|strategy| !strategy.is_command()) && !heap::is_installed() {
+        refuse!(
             "the heap cannot be measured without rowgauge's allocator; add to this program: \
              #[global_allocator] static ALLOCATOR: rowgauge::Allocator = rowgauge::Allocator;"
-        ),
-        () => {}
+        );
     }
     if let Some(url) = &redis {
         url::Url::parse(url).ok().and_then(|url| url.password().map(secret::remember));
@@ -70,57 +70,65 @@ pub fn sweep(job: Job, what: &What, functions: &[Strategy], progress: ProgressBa
         RedisCache::connect(url, "rowgauge", "", Duration::from_secs(1))?.get_many(&[b"a", b"b"])?;
     }
     let folder = ScratchFolder::new()?;
-    let version = match (&workload.data, &workload.server) {
-        (Data::Own { url, .. }, _) => Db::read_within(url, Some(timeout))?,
+    let version = match (data.own(), &data.server) {
+        (Some(own), _) => own.connect()?,
         (_, Some(server)) => Db::connect(&DbUrl::Server(Box::new(server.clone())), Access::ReadOnly)?,
         (_, None) => Db::connect(&DbUrl::Sqlite(folder.join("empty.sqlite")), Access::Create)?,
     }
     .version()?;
-    let asks_more = !asked.workers.is_empty() || asked.chunk.len() > 1 || trials.row_cost.is_some() || trials.churn;
-    let quick =
-        job == Job::Export && !asks_more && !workload.engine().is_server() && !any(|strategy| !strategy.is_built_in());
+    let asks_more = !config.workers.is_empty() || config.chunk.len() > 1 || config.row_cost.is_some() || config.churn;
+    let quick = only_reads && !asks_more && !data.engine().is_server() && !has_own_code;
     let schedule = Schedule {
-        repeats: trials.repeats,
-        churn: trials.churn,
-        max_time: trials.max_time.unwrap_or(Duration::from_secs(if quick { 20 } else { 120 })),
+        repeats: config.repeats,
+        churn: config.churn,
+        max_time: config.max_time.unwrap_or(Duration::from_secs(if quick { 20 } else { 120 })),
     };
-    let limits = Limits { time: timeout, memory: trials.memory_limit.unwrap_or(machine::memory() / 2) };
-    let runner =
-        Runner { workload, limits, latency, row_cost: RowCost(trials.row_cost.unwrap_or_default()), redis, folder };
-    Ok((Sweep::new(runner, entries, schedule, progress), version))
+    let limits = Limits { time: timeout, memory: config.memory_limit.unwrap_or(machine::memory() / 2) };
+    let runner = Runner {
+        job,
+        data,
+        verify: config.verify.clone(),
+        limits,
+        latency,
+        row_cost: RowCost(config.row_cost.unwrap_or_default()),
+        redis,
+        folder,
+    };
+    Ok((Sweep::new(runner, strategies, schedule, progress), version))
 }
 
-fn workload(job: Job, options: &DataOptions, asked: &StrategyOptions, timeout: Duration) -> Result<Workload> {
-    let url: Option<DbUrl> = options.db.as_deref().map(str::parse).transpose()?;
-    let selection = options.table.as_ref().map(Selection::table).or(options.query.as_ref().map(Selection::query));
-    let data = match (&options.dataset, &options.setup, &url, &selection) {
+fn data(job: JobName, config: &Config, timeout: Duration) -> Result<Data> {
+    let url: Option<DbUrl> = config.db.as_deref().map(str::parse).transpose()?;
+    let selection = config.table.as_ref().map(Selection::table).or(config.query.as_ref().map(Selection::query));
+    let origin = match (&config.dataset, &config.setup, &url, &selection) {
         (None, None, Some(url), Some(selection)) => {
-            let keyed = options.key.iter().fold(selection.clone(), Selection::key);
-            Data::Own {
+            let keyed = config.key.iter().fold(selection.clone(), Selection::key);
+            Origin::Own(OwnRows {
                 source: Box::new(Source::open(&Db::read_within(url, Some(timeout))?, &keyed)?),
                 timeout,
                 url: url.clone(),
-            }
+            })
         }
         (None, None, Some(url @ DbUrl::Sqlite(path)), None) if path.exists() => {
             Db::read_within(url, Some(timeout))?;
             refuse!("name what to measure in {url} with --table or --query")
         }
-        (_, Some(setup), ..) => Data::Setup(UserCommand::parse(setup, asked.reads_env)?),
-        (dataset, ..) => Data::Dataset(Dataset::load(dataset.as_deref().unwrap_or(job.default_dataset()))?),
+        (_, Some(setup), ..) => {
+            Origin::Setup(UserCommand::parse(setup, config.reads_env)?, 10 * timeout.max(Duration::from_secs(1)))
+        }
+        (dataset, ..) => Origin::Spec(Dataset::load(dataset.as_deref().unwrap_or(job.job().default_dataset()))?),
     };
     let server = url.as_ref().and_then(DbUrl::server).cloned();
-    let setup_timeout = 10 * timeout.max(Duration::from_secs(1));
-    Ok(Workload { job, data, server, selection, key: options.key.clone(), verify: asked.verify.clone(), setup_timeout })
+    Ok(Data { origin, server, selection, key: config.key.clone() })
 }
 
-fn built_ins(job: Job, asked: &StrategyOptions, has_own: bool, workload: &Workload) -> Result<Vec<Strategy>> {
-    let mut all = job.strategies();
-    if asked.strategy.is_empty() {
+fn built_ins(job: JobName, config: &Config, has_own: bool, data: &Data) -> Result<Vec<Strategy>> {
+    let mut all = job.job().strategies();
+    if config.strategy.is_empty() {
         all.retain(|strategy| {
             !has_own
-                && strategy.missing_on(workload.engine()).is_none()
-                && (!strategy.needs(Need::Workers) || !asked.workers.is_empty())
+                && strategy.missing_on(data.engine()).is_none()
+                && (!strategy.needs(Need::Workers) || !config.workers.is_empty())
         });
         return Ok(all);
     }
@@ -129,18 +137,18 @@ fn built_ins(job: Job, asked: &StrategyOptions, has_own: bool, workload: &Worklo
         let Some(strategy) = all.iter().find(|strategy| strategy.name == wanted) else {
             return Err(unknown(&format!("{job} strategy"), name, all.iter().map(|strategy| &strategy.name)));
         };
-        let unfit = if let Data::Own { source, .. } = &workload.data { strategy.unfit_for(source) } else { None };
-        match strategy.missing_on(workload.engine()).or(unfit) {
+        let unfit = data.own().and_then(|own| strategy.unfit_for(&own.source));
+        match strategy.missing_on(data.engine()).or(unfit) {
             Some(reason) => refuse!("{} cannot run here: {reason}", strategy.name),
             None => Ok(strategy.clone()),
         }
     };
-    asked.strategy.iter().map(find).collect()
+    config.strategy.iter().map(find).collect()
 }
 
-fn command(job: Job, text: &str, asked: &StrategyOptions) -> Result<Strategy> {
-    let (name, command) = UserCommand::parse_named(text, asked.reads_env)?;
-    let writes_file = job == Job::Export && (command.mentions("out") || asked.verify.is_none());
+fn command(job: JobName, text: &str, config: &Config) -> Result<Strategy> {
+    let (name, command) = UserCommand::parse_named(text, config.reads_env)?;
+    let writes_file = job.job().only_reads() && (command.mentions("out") || config.verify.is_none());
     let needs: &[Need] = match (command.mentions("chunk"), command.mentions("shard")) {
         (true, true) => &[Need::Chunk, Need::Workers],
         (true, false) => &[Need::Chunk],
@@ -148,35 +156,36 @@ fn command(job: Job, text: &str, asked: &StrategyOptions) -> Result<Strategy> {
         (false, false) => &[],
     };
     let destination = if writes_file { Destination::File } else { Destination::Table };
-    Ok(Strategy { name, does: command.shown.clone(), choose: "", code: Code::Command(command), destination, needs })
+    Ok(Strategy { destination, needs, ..Strategy::new(&name, &command.shown.clone(), Code::Command(command)) })
 }
 
-fn entries(job: Job, asked: &StrategyOptions, functions: &[Strategy], workload: &Workload) -> Result<Vec<Entry>> {
-    let destination = if job == Job::Export && asked.verify.is_none() { Destination::File } else { Destination::Table };
+fn strategies(job: JobName, config: &Config, functions: &[Strategy], data: &Data) -> Result<Vec<Strategy>> {
+    let destination =
+        if job.job().only_reads() && config.verify.is_none() { Destination::File } else { Destination::Table };
     let mut strategies: Vec<_> =
         functions.iter().map(|function| Strategy { destination, ..function.clone() }).collect();
-    for text in &asked.command {
-        strategies.push(command(job, text, asked)?);
+    for text in &config.command {
+        strategies.push(command(job, text, config)?);
     }
-    strategies.extend(built_ins(job, asked, !strategies.is_empty(), workload)?);
+    strategies.extend(built_ins(job, config, !strategies.is_empty(), data)?);
 
-    if asked.workers.iter().any(|&workers| workers > MAX_WORKERS) {
+    if config.workers.iter().any(|&workers| workers > MAX_WORKERS) {
         refuse!("--workers is at most {MAX_WORKERS}");
     }
-    if !asked.workers.is_empty() && !strategies.iter().any(|strategy| strategy.needs(Need::Workers)) {
+    if !config.workers.is_empty() && !strategies.iter().any(|strategy| strategy.needs(Need::Workers)) {
         refuse!(
             "--workers needs a strategy that splits the job: a built-in one of export or update, or a command with {{shard}} and {{shards}}"
         );
     }
     let or_default = |given: &[u64], default| if given.is_empty() { vec![default] } else { given.to_vec() };
     let (chunks, workers) =
-        (or_default(&asked.chunk, DEFAULT_CHUNK), or_default(&asked.workers, machine::cores().clamp(2, 4) as u64));
-    let mut entries = Vec::new();
+        (or_default(&config.chunk, DEFAULT_CHUNK), or_default(&config.workers, machine::cores().clamp(2, 4) as u64));
+    let mut all = Vec::new();
     for strategy in strategies {
         let chunks = if strategy.needs(Need::Chunk) { &chunks[..] } else { &chunks[..1] };
         let workers = if strategy.needs(Need::Workers) { &workers[..] } else { &[1] };
         let caches: &[bool] =
-            if strategy.needs(Need::Redis) && asked.redis.is_some() { &[false, true] } else { &[false] };
+            if strategy.needs(Need::Redis) && config.redis.is_some() { &[false, true] } else { &[false] };
         for (&chunk, &count, &warm) in chunks
             .iter()
             .flat_map(|chunk| workers.iter().flat_map(move |count| caches.iter().map(move |warm| (chunk, count, warm))))
@@ -187,14 +196,14 @@ fn entries(job: Job, asked: &StrategyOptions, functions: &[Strategy], workload: 
                 warm.then(|| ":warm".into()),
             ];
             let name = suffixes.into_iter().flatten().fold(strategy.name.clone(), |name, suffix| name + &suffix);
-            if entries.iter().any(|entry: &Entry| entry.name == name) {
+            if all.iter().any(|other: &Strategy| other.name == name) {
                 refuse!("two strategies are named `{name}`; give a command its own name as NAME=CMD");
             }
-            if entries.len() == MAX_ENTRIES {
-                refuse!("that makes more than {MAX_ENTRIES} strategies; compare fewer at a time");
+            if all.len() == MAX_STRATEGIES {
+                refuse!("that makes more than {MAX_STRATEGIES} strategies; compare fewer at a time");
             }
-            entries.push(Entry { name, strategy: strategy.clone(), chunk, workers: count, warm, sizes: None });
+            all.push(Strategy { name, chunk, workers: count, warm, ..strategy.clone() });
         }
     }
-    Ok(entries)
+    Ok(all)
 }

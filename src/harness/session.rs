@@ -1,30 +1,29 @@
 //! One run of the harness, from its options to its results.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rowgauge_io::db::DbUrl;
-use rowgauge_io::error::{Error, OnPath, Result, refuse};
+use rowgauge_io::error::{Error, OnPath, Result};
 use rowgauge_io::files::overwrite::{self, Input, Replaces, has_keys};
 use rowgauge_io::files::stored;
 use rowgauge_io::interrupt;
 use rowgauge_io::text::secret;
 
-use super::options::Options;
 use super::plan;
 use crate::analysis;
-use crate::job::{Job, Strategy};
+use crate::config::Config;
+use crate::job::Strategy;
 use crate::meter::machine;
 use crate::report::files::{self, ReportFile};
-use crate::results::{self, Environment, Outcome, Results, RunOptions, StrategyResult};
+use crate::results::{self, Environment, Outcome, Results, RunOptions};
 use crate::sweep::Sweep;
 
 const DEFAULT_FORECAST: u64 = 10_000_000;
-pub const DEFAULT_REPORT: &str = "reports/latest";
 
 pub struct Session {
     pub sweep: Sweep,
-    pub options: Options,
+    pub config: Config,
     /// Everything but the strategies.
     pub outline: Results,
     progress: ProgressBar,
@@ -48,28 +47,22 @@ fn is_baseline(text: &str) -> bool {
 
 impl Session {
     /// `command` is what a reader would type to repeat the run.
-    pub fn open(
-        job: Job,
-        options: Options,
-        functions: &[Strategy],
-        command: &[String],
-        shows_progress: bool,
-    ) -> Result<Session> {
+    pub fn open(config: Config, functions: &[Strategy], command: &[String], shows_progress: bool) -> Result<Session> {
         let interrupts = interrupt::guard()?;
         let style = ProgressStyle::with_template("{bar:24} {elapsed:>4} {wide_msg}").expect("the template is valid");
         let progress = if shows_progress { ProgressBar::new(1) } else { ProgressBar::hidden() }
             .with_style(style)
             .with_finish(ProgressFinish::AndClear);
-        let (sweep, database) = plan::sweep(job, &options.what, functions, progress.clone())?;
+        let (sweep, database) = plan::sweep(&config, functions, progress.clone())?;
         let runner = &sweep.runner;
         let outline = Results {
             format: results::FORMAT,
-            job: job.to_string(),
+            job: runner.job.to_string(),
             options: RunOptions {
-                engine: runner.workload.engine().to_string(),
-                data: runner.workload.describe(),
-                forecast: options.forecast.forecast.unwrap_or(DEFAULT_FORECAST),
-                budget: options.forecast.budget,
+                engine: runner.data.engine().to_string(),
+                data: runner.data.describe(),
+                forecast: config.forecast.unwrap_or(DEFAULT_FORECAST),
+                budget: config.budget,
                 latency: runner.latency.as_secs_f64(),
                 row_cost: runner.row_cost.0.as_secs_f64(),
                 timeout: runner.limits.time.as_secs_f64(),
@@ -81,33 +74,33 @@ impl Session {
                 database,
                 machine: machine::describe(),
                 started: format!("{:.0}", jiff::Timestamp::now()),
-                debug_build: cfg!(debug_assertions) && sweep.entries.iter().any(|entry| !entry.strategy.is_command()),
+                debug_build: cfg!(debug_assertions) && sweep.strategies.iter().any(|strategy| !strategy.is_command()),
             },
             ..Results::default()
         };
-        Ok(Session { sweep, options, outline, progress, _interrupts: interrupts })
+        Ok(Session { sweep, config, outline, progress, _interrupts: interrupts })
     }
 
     /// Refuses a report or baseline that could not be written. Better to hear now than after the sweep.
     pub(super) fn check_outputs(&self, report: impl IntoIterator<Item = &'static ReportFile>) -> Result<()> {
-        let Options { what, gate, .. } = &self.options;
-        let (url, mut inputs) = (what.data.db.as_deref().map(str::parse).transpose()?, Vec::<Input>::new());
+        let config = &self.config;
+        let (url, mut inputs) = (config.db.as_deref().map(str::parse).transpose()?, Vec::<Input>::new());
         if let Some(DbUrl::Sqlite(file)) = &url {
             inputs.push((file, "the database itself"));
         }
-        inputs.extend(gate.baseline.as_deref().map(|path| (path, "the baseline")));
-        let of_baseline = gate.save_baseline.as_deref().and_then(Path::parent);
-        for folder in what.trials.report.as_deref().into_iter().chain(of_baseline) {
+        inputs.extend(config.baseline.as_deref().map(|path| (path, "the baseline")));
+        let of_baseline = config.save_baseline.as_deref().and_then(Path::parent);
+        for folder in config.report.as_deref().into_iter().chain(of_baseline) {
             std::fs::create_dir_all(folder)
                 .and_then(|()| tempfile::tempfile_in(Path::new(".").join(folder)))
                 .map_err(|error| Error::input(error.to_string()))
                 .on("write to", folder)?;
         }
-        if let Some(path) = gate.save_baseline.as_deref() {
+        if let Some(path) = config.save_baseline.as_deref() {
             overwrite::check(path, Replaces::Earlier("baseline", is_baseline), &inputs)?;
             inputs.push((path, "also the baseline to save"));
         }
-        let Some(folder) = &what.trials.report else { return Ok(()) };
+        let Some(folder) = &config.report else { return Ok(()) };
         report.into_iter().try_for_each(|file| file.check(folder, &inputs))
     }
 
@@ -119,7 +112,7 @@ impl Session {
             self.sweep.run_at(sizes)?
         }
         self.sweep.finish_call_sites()?;
-        if self.options.forecast.confirm {
+        if self.config.confirm {
             self.sweep.results = self.results().strategies;
             self.sweep.confirm(self.outline.options.forecast)?;
         }
@@ -134,15 +127,15 @@ impl Session {
 
     pub fn finish(self, results: Results) -> Result<Results> {
         self.progress.finish_and_clear();
-        self.options.what.trials.report.iter().try_for_each(|folder| results.save(folder))?;
+        self.config.report.iter().try_for_each(|folder| results.save(folder))?;
         Ok(results)
     }
 
     pub fn compare(mut self) -> Result<Results> {
         self.check_outputs(files::of_report(false))?;
-        let sizes = self.options.what.trials.rows.clone();
+        let sizes = self.config.rows.clone();
         // Call sites are seen only in the page.
-        if self.options.what.trials.report.is_some() {
+        if self.config.report.is_some() {
             self.sweep.plan_call_sites(&sizes)?;
         }
         self.measure(&sizes)?;
@@ -150,34 +143,22 @@ impl Session {
         self.finish(results)
     }
 
-    /// Profiles the session's one strategy. Returns it, and where dhat's file is.
-    pub fn profile(mut self) -> Result<(StrategyResult, PathBuf)> {
+    /// Profiles the session's one strategy. dhat's file goes to `target`.
+    pub fn profile(mut self, target: &Path) -> Result<Results> {
         const DEFAULT_ROWS: u64 = 50_000;
-        let target = self.options.what.trials.report.get_or_insert(DEFAULT_REPORT.into()).join(files::PROFILE.name);
         self.check_outputs([&files::PROFILE])?;
-        let rows = match self.options.what.trials.rows[..] {
-            [] => None,
-            [rows] => Some(rows),
-            _ => refuse!("a profile is of one size; give one --rows"),
-        };
-        if self.sweep.entries.iter().any(|entry| entry.strategy.is_command()) {
-            refuse!("dhat sees only Rust code in this program; for a command, `compare` shows its RSS over time");
-        }
-        let writes_by_row = self.sweep.runner.workload.job != Job::Export;
-        let rows = self.sweep.within_own_data(&[rows.unwrap_or(if writes_by_row {
-            DEFAULT_ROWS / 10
-        } else {
-            DEFAULT_ROWS
-        })])?[0];
+        // A job that writes may commit for each row.
+        let default = if self.sweep.runner.job.job().only_reads() { DEFAULT_ROWS } else { DEFAULT_ROWS / 10 };
+        let rows = self.sweep.within_own_data(&[self.config.rows.last().copied().unwrap_or(default)])?[0];
         let file = self.sweep.runner.folder.join("dhat-heap.json");
-        let mut arena = self.sweep.arena(rows)?;
-        let strategy = self.sweep.profile(&mut arena, &[0], file.clone())?.swap_remove(0);
+        let mut fixture = self.sweep.fixture(rows)?;
+        let strategy = self.sweep.profile(&mut fixture, &[0], file.clone())?.swap_remove(0);
         self.progress.finish_and_clear();
         if let Some(point) = strategy.trouble().filter(|point| point.outcome != Outcome::WrongOutput) {
             let why = [&point.detail, &point.evidence].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n");
             return Err(Error::unavailable(format!("{}: {}: {why}", strategy.name, point.outcome)));
         }
-        stored::write(&target, &std::fs::read(&file).on("read", &file)?)?;
-        Ok((strategy, target))
+        stored::write(target, &std::fs::read(&file).on("read", &file)?)?;
+        Ok(Results { strategies: vec![strategy], ..self.outline })
     }
 }

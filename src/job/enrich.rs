@@ -1,45 +1,57 @@
 //! The enrich job: each position report is looked up in the timetable, and its vehicle gets its delay.
 
 use std::num::NonZeroUsize;
-use std::time::Duration;
 
 use rowgauge_io::cache::{MemoryCache, RedisCache};
 use rowgauge_io::db::Db;
 use rowgauge_io::db::batch::Mode;
-use rowgauge_io::db::source::Selection;
+use rowgauge_io::db::source::{Selection, Source};
 use rowgauge_io::error::{Error, Result};
 use rowgauge_io::row::{Column, Kind, OwnedValue, Value, Writer};
 use rowgauge_io::strategy::{DEFAULT_CHUNK, Keyset, Lookup, TableWriter};
 
 use super::Need::{Chunk, Redis};
-use super::stage::TableCheck;
-use super::{Strategy, Task};
+use super::{Expected, Job, Schema, Strategy, Task};
 
-/// How a trial learns of Redis, since the URL may hold a password.
-pub const REDIS_VARIABLE: &str = "ROWGAUGE_REDIS";
-/// Keys are removed after each trial. This is for a run that is killed.
-const KEY_EXPIRY: Duration = Duration::from_secs(6 * 3600);
 const MEMORY_CACHE_ENTRIES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
 const TIMETABLE: &str = "SELECT s.id, r.departs, s.due_after, h.dwell, s.name AS stop, r.name AS route, h.polyline \
     FROM stops s JOIN routes r ON r.id = s.route_id JOIN shapes h ON h.id = s.shape_id";
 
-/// The tables that the job knows, with their columns in order.
-pub(super) const SCHEMA: &[(&str, &[&str])] = &[
-    ("reports", &["id", "vehicle_id", "stop_id", "seconds", "seconds_to_stop"]),
-    ("vehicles", &["id", "label", "delay"]),
-    ("stops", &["id", "route_id", "shape_id", "name", "due_after"]),
-    ("routes", &["id", "name", "departs"]),
-    ("shapes", &["id", "dwell", "polyline"]),
-];
+pub struct Enrich;
 
-pub(super) fn checks() -> Vec<TableCheck> {
-    let vehicles = "SELECT v.id, v.label, CASE WHEN p.id IS NULL THEN v.delay
+impl Job for Enrich {
+    fn strategies(&self) -> Vec<Strategy> {
+        strategies()
+    }
+
+    fn expected(&self, _: &Source) -> Vec<Expected> {
+        let vehicles = "SELECT v.id, v.label, CASE WHEN p.id IS NULL THEN v.delay
                         ELSE p.seconds + p.seconds_to_stop + h.dwell - r.departs - s.due_after END
                     FROM vehicles v LEFT JOIN reports p ON p.vehicle_id = v.id LEFT JOIN stops s ON s.id = p.stop_id
                     LEFT JOIN routes r ON r.id = s.route_id LEFT JOIN shapes h ON h.id = s.shape_id";
-    let unchanged = ["reports", "stops", "routes", "shapes"].map(TableCheck::unchanged);
-    [TableCheck::new("vehicles", vehicles.into())].into_iter().chain(unchanged).collect()
+        let unchanged = ["reports", "stops", "routes", "shapes"].map(Expected::unchanged);
+        [Expected::table("vehicles", vehicles)].into_iter().chain(unchanged).collect()
+    }
+
+    fn default_dataset(&self) -> &'static str {
+        "transit"
+    }
+
+    fn schema(&self) -> Schema {
+        &[
+            ("reports", &["id", "vehicle_id", "stop_id", "seconds", "seconds_to_stop"]),
+            ("vehicles", &["id", "label", "delay"]),
+            ("stops", &["id", "route_id", "shape_id", "name", "due_after"]),
+            ("routes", &["id", "name", "departs"]),
+            ("shapes", &["id", "dwell", "polyline"]),
+        ]
+    }
+
+    fn warm_cache(&self, db: &Db, cache: RedisCache) -> Result<()> {
+        let stops = db.rows("SELECT DISTINCT stop_id FROM reports", &[])?;
+        timetable(db)?.cached(cache).get_many(&stops.iter().map(|stop| stop[0].value()).collect::<Vec<_>>()).map(drop)
+    }
 }
 
 /// Whether a step is taken for each report, or for a chunk of them at once.
@@ -49,7 +61,7 @@ enum Per {
     Chunk,
 }
 
-pub(super) fn strategies() -> Vec<Strategy> {
+fn strategies() -> Vec<Strategy> {
     vec![
         Strategy::built_in(
             "per-row",
@@ -63,7 +75,7 @@ pub(super) fn strategies() -> Vec<Strategy> {
             "Reads through a Redis cache, with an UPDATE for each report.",
             "When the look-up itself is slow. It saves no round trip.",
             &[Redis],
-            |task| enrich(task, |lookup| Ok(lookup.cached(own_redis(task)?)), Per::Row, Per::Row),
+            |task| enrich(task, |lookup| Ok(lookup.cached(task.own_redis()?)), Per::Row, Per::Row),
         ),
         Strategy::built_in(
             "batched-upsert",
@@ -77,7 +89,7 @@ pub(super) fn strategies() -> Vec<Strategy> {
             "Reads a chunk's look-ups from Redis at once, and writes by multi-row upsert.",
             "When the cache must outlive a run or be shared between machines.",
             &[Chunk, Redis],
-            |task| enrich(task, |lookup| Ok(lookup.cached(own_redis(task)?)), Per::Chunk, Per::Chunk),
+            |task| enrich(task, |lookup| Ok(lookup.cached(task.own_redis()?)), Per::Chunk, Per::Chunk),
         ),
         Strategy::built_in(
             "memory-batched",
@@ -91,22 +103,8 @@ pub(super) fn strategies() -> Vec<Strategy> {
     ]
 }
 
-pub fn redis(url: &str, task: &Task) -> Result<RedisCache> {
-    RedisCache::connect(url, "rowgauge", &task.cache_version, KEY_EXPIRY)
-}
-
-fn own_redis(task: &Task) -> Result<RedisCache> {
-    redis(&std::env::var(REDIS_VARIABLE).unwrap_or_default(), task)
-}
-
 fn timetable(db: &Db) -> Result<Lookup> {
     Lookup::new(db, &Selection::query(TIMETABLE), "id")
-}
-
-/// Leaves in the cache what an earlier run would have.
-pub fn warm(db: &Db, cache: RedisCache) -> Result<()> {
-    let stops = db.rows("SELECT DISTINCT stop_id FROM reports", &[])?;
-    timetable(db)?.cached(cache).get_many(&stops.iter().map(|stop| stop[0].value()).collect::<Vec<_>>()).map(drop)
 }
 
 fn enrich(task: &Task, with_cache: impl FnOnce(Lookup) -> Result<Lookup>, look_up: Per, write: Per) -> Result<()> {

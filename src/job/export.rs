@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use rowgauge_io::db::batch::Mode;
+use rowgauge_io::db::source::Source;
 use rowgauge_io::db::{Access, Db};
 use rowgauge_io::error::Result;
 use rowgauge_io::row::{Column, Reader, Writer};
@@ -13,12 +14,26 @@ use rowgauge_io::strategy::workers::{self, Worker};
 use rowgauge_io::strategy::{Cursor, Keyset, TableWriter, modulo};
 
 use super::Need::{self, Chunk, Key, NoOrder, Reading, TotalOrder, VisibleKey, Workers};
-use super::{Strategy, Task};
+use super::{COPY_TABLE, Expected, Job, Strategy, Task};
 use crate::results::Destination;
 
-pub const COPY_TABLE: &str = "rowgauge_copy";
+pub struct Export;
 
-pub fn strategies() -> Vec<Strategy> {
+impl Job for Export {
+    fn strategies(&self) -> Vec<Strategy> {
+        strategies()
+    }
+
+    fn expected(&self, _: &Source) -> Vec<Expected> {
+        vec![Expected::Output]
+    }
+
+    fn only_reads(&self) -> bool {
+        true
+    }
+}
+
+fn strategies() -> Vec<Strategy> {
     let to_file = |name, does, choose, needs: &'static [Need], run| Strategy {
         destination: Destination::File,
         ..Strategy::built_in(name, does, choose, needs, run)

@@ -1,16 +1,42 @@
 //! The import job: a CSV file into an empty table, in one transaction.
 
+use std::fs::File;
+use std::path::Path;
+
 use rowgauge_io::csv::{CsvOptions, CsvReader};
 use rowgauge_io::db::batch::Mode;
-use rowgauge_io::error::{Result, refuse};
+use rowgauge_io::db::source::{Selection, Source};
+use rowgauge_io::db::{DbUrl, ddl};
+use rowgauge_io::error::{OnPath, Result, refuse};
 use rowgauge_io::row::{Reader, Writer, borrowed, owned};
 use rowgauge_io::strategy::{ExportStrategy, TableWriter};
-use rowgauge_io::transfer::copy_csv;
+use rowgauge_io::transfer::{Export, copy_csv};
 
 use super::Need::{Chunk, Reading, Server, VisibleKey};
-use super::{Strategy, Task};
+use super::{Expected, Job, OpenStart, Strategy, Task};
 
-pub fn strategies() -> Vec<Strategy> {
+pub struct Import;
+
+impl Job for Import {
+    fn strategies(&self) -> Vec<Strategy> {
+        strategies()
+    }
+
+    fn expected(&self, source: &Source) -> Vec<Expected> {
+        source.table.iter().map(|table| Expected::unchanged(&table.quoted)).collect()
+    }
+
+    fn prepare(&self, seeded: &DbUrl, source: Option<&Source>, input: &Path, start: &mut OpenStart) -> Result<()> {
+        let Some(table) = source.and_then(|source| source.table.as_ref()) else {
+            refuse!("an import needs the --table that it fills");
+        };
+        let file = File::create(input).on("write", input)?;
+        Export::new(&seeded.reveal(), Selection::table(&table.name)).workers(1).to_writer(file)?;
+        ddl::empty(&start()?, table)
+    }
+}
+
+fn strategies() -> Vec<Strategy> {
     vec![
         Strategy::built_in(
             "load-all",

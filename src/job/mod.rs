@@ -1,34 +1,46 @@
 //! The jobs: for each, its set-up, its right result and its named strategies.
 
-pub mod command;
-pub mod enrich;
+mod enrich;
 mod export;
 mod import;
 mod row_cost;
-pub mod stage;
+mod strategy;
 mod task;
 mod update;
-pub mod workload;
 
-use std::fmt;
-use std::sync::Arc;
+use std::path::Path;
 
-use rowgauge_io::db::Engine;
+use rowgauge_io::cache::RedisCache;
 use rowgauge_io::db::source::Source;
-use rowgauge_io::error::Result;
-use rowgauge_io::strategy::ExportStrategy;
+use rowgauge_io::db::{Db, DbUrl};
+use rowgauge_io::error::{Result, unknown};
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
-use self::command::UserCommand;
 pub use self::row_cost::RowCost;
-pub use self::task::Task;
-use crate::results::Destination;
+pub use self::strategy::{AnyResult, Code, Need, Strategy};
+pub use self::task::{COPY_TABLE, REDIS_VARIABLE, Task};
 
 /// What must be done. It defines the right result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumMessage,
+    strum::IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[non_exhaustive]
-pub enum Job {
+pub enum JobName {
     /// Write a table or query to CSV.
     #[default]
     Export,
@@ -40,131 +52,70 @@ pub enum Job {
     Enrich,
 }
 
-impl fmt::Display for Job {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-impl Job {
-    pub(crate) fn strategies(self) -> Vec<Strategy> {
+impl JobName {
+    pub(crate) fn job(self) -> &'static dyn Job {
         match self {
-            Job::Export => export::strategies(),
-            Job::Import => import::strategies(),
-            Job::Update => update::strategies(),
-            Job::Enrich => enrich::strategies(),
+            JobName::Export => &export::Export,
+            JobName::Import => &import::Import,
+            JobName::Update => &update::Update,
+            JobName::Enrich => &enrich::Enrich,
         }
     }
 
-    pub(crate) fn default_dataset(self) -> &'static str {
-        match self {
-            Job::Export | Job::Import => "people",
-            Job::Update => "subscriptions",
-            Job::Enrich => "transit",
-        }
+    pub(crate) fn named(name: &str) -> Result<JobName> {
+        name.parse().map_err(|_| unknown("job", name, JobName::VARIANTS.iter().map(JobName::to_string)))
     }
 }
 
-/// A result with any error, for a user's function.
-pub type AnyResult<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+/// Tables, the main one first, each with its columns in order.
+pub type Schema = &'static [(&'static str, &'static [&'static str])];
 
-#[derive(Clone)]
-pub enum Code {
-    BuiltIn(fn(&Task) -> Result<()>),
-    Function(Arc<dyn Fn(&Task) -> AnyResult>),
-    Command(UserCommand),
-}
+pub trait Job {
+    fn strategies(&self) -> Vec<Strategy>;
 
-/// One way to do a job: a name, what it needs, and the code that runs a trial.
-#[derive(Clone)]
-pub struct Strategy {
-    pub name: String,
-    pub does: String,
-    pub choose: &'static str,
-    pub code: Code,
-    pub destination: Destination,
-    pub needs: &'static [Need],
-}
+    /// What a trial must leave, from the source as it was seeded.
+    fn expected(&self, source: &Source) -> Vec<Expected>;
 
-/// What a strategy asks of the options, the database and the source.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
-    Chunk,
-    Workers,
-    Redis,
-    Server,
-    /// A database that has this way of reading.
-    Reading(ExportStrategy),
-    TotalOrder,
-    Key,
-    /// A key that is among the columns.
-    VisibleKey,
-    Ranges,
-    /// Nothing: it does not keep the order of the rows.
-    NoOrder,
-}
-
-impl Strategy {
-    fn built_in(
-        name: &str,
-        does: &str,
-        choose: &'static str,
-        needs: &'static [Need],
-        run: fn(&Task) -> Result<()>,
-    ) -> Strategy {
-        Strategy {
-            name: name.to_owned(),
-            does: does.to_owned(),
-            choose,
-            code: Code::BuiltIn(run),
-            destination: Destination::Table,
-            needs,
-        }
+    fn default_dataset(&self) -> &'static str {
+        "people"
     }
 
-    pub fn needs(&self, need: Need) -> bool {
-        self.needs.contains(&need)
+    /// The only tables on which its right result is known. None if any source will do.
+    fn schema(&self) -> Schema {
+        &[]
     }
 
-    pub fn is_built_in(&self) -> bool {
-        matches!(self.code, Code::BuiltIn(_))
+    /// Whether it leaves the database as it was, and its result is a file.
+    fn only_reads(&self) -> bool {
+        false
     }
 
-    pub fn is_command(&self) -> bool {
-        matches!(self.code, Code::Command(_))
+    /// Readies one size. It may write the file `input`, and change the copy that trials start from, which `start` opens.
+    fn prepare(&self, _seeded: &DbUrl, _source: Option<&Source>, _input: &Path, _start: &mut OpenStart) -> Result<()> {
+        Ok(())
     }
 
-    /// Why this database cannot run it.
-    pub fn missing_on(&self, engine: Engine) -> Option<&'static str> {
-        self.needs.iter().find_map(|need| match need {
-            Need::Server if !engine.is_server() => Some("SQLite has no bulk path"),
-            Need::Reading(reading) => reading.missing_on(engine),
-            _ => None,
-        })
-    }
-
-    /// Why it cannot run on this source.
-    pub fn unfit_for<'a>(&self, source: &'a Source) -> Option<&'a str> {
-        self.needs.iter().find_map(|need| match need {
-            Need::TotalOrder => source.lacks_total_order(),
-            Need::Key => source.lacks_key(),
-            Need::Ranges => source.lacks_ranges(),
-            Need::VisibleKey => {
-                source.visible_key().is_none().then_some("an upsert needs a key without NULLs among the columns")
-            }
-            _ => None,
-        })
+    /// Leaves in the cache what an earlier run would have.
+    fn warm_cache(&self, _db: &Db, _cache: RedisCache) -> Result<()> {
+        Ok(())
     }
 }
 
-/// A strategy with its settings: one line of a report.
-#[derive(Clone)]
-pub struct Entry {
-    pub name: String,
-    pub strategy: Strategy,
-    pub chunk: u64,
-    pub workers: u64,
-    pub warm: bool,
-    /// The only sizes to run it at, where a baseline fixes them.
-    pub sizes: Option<Vec<u64>>,
+pub type OpenStart<'a> = dyn FnMut() -> Result<Db> + 'a;
+
+pub enum Expected {
+    /// The source's rows, in the output.
+    Output,
+    /// The table that has this name as SQL holds the rows which `query` gives on the seeded data.
+    Table { name: String, query: String },
+}
+
+impl Expected {
+    fn table(name: &str, query: impl Into<String>) -> Expected {
+        Expected::Table { name: name.to_owned(), query: query.into() }
+    }
+
+    fn unchanged(name: &str) -> Expected {
+        Expected::table(name, format!("SELECT * FROM {name}"))
+    }
 }

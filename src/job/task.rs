@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rowgauge_io::cache::RedisCache;
 use rowgauge_io::csv::CsvWriter;
 use rowgauge_io::db::source::Source;
 use rowgauge_io::db::{Access, Connection, Db, DbUrl};
@@ -13,6 +14,13 @@ use rowgauge_io::strategy::Cursor;
 use serde::{Deserialize, Serialize};
 
 use super::RowCost;
+
+/// The table that a strategy fills if it exports to a table.
+pub const COPY_TABLE: &str = "rowgauge_copy";
+/// How a trial learns of Redis, since the URL may hold a password.
+pub const REDIS_VARIABLE: &str = "ROWGAUGE_REDIS";
+/// Keys are removed after each trial. This is for a run that is killed.
+const KEY_EXPIRY: Duration = Duration::from_secs(6 * 3600);
 
 /// One trial's database, files and settings.
 #[derive(Serialize, Deserialize)]
@@ -84,6 +92,15 @@ impl Task {
 
     pub(super) fn create_out(&self) -> Result<File> {
         File::create(&self.out).on("write", &self.out)
+    }
+
+    /// This trial's keys in the Redis at `url`.
+    pub(crate) fn redis(&self, url: &str) -> Result<RedisCache> {
+        RedisCache::connect(url, "rowgauge", &self.cache_version, KEY_EXPIRY)
+    }
+
+    pub(super) fn own_redis(&self) -> Result<RedisCache> {
+        self.redis(&std::env::var(REDIS_VARIABLE).unwrap_or_default())
     }
 
     /// One for each worker.

@@ -2,31 +2,44 @@
 
 use rowgauge_io::db::Db;
 use rowgauge_io::db::batch::Mode;
-use rowgauge_io::db::source::Selection;
+use rowgauge_io::db::source::{Selection, Source};
 use rowgauge_io::error::Result;
 use rowgauge_io::row::{Column, Kind, Reader, Value, Writer, borrowed, owned};
 use rowgauge_io::strategy::range_shards::Ranges;
 use rowgauge_io::strategy::{Cursor, FetchAll, Keyset, Lookup, Offset, TableWriter, modulo, workers};
 
 use super::Need::{Chunk, Workers};
-use super::stage::TableCheck;
-use super::{Strategy, Task};
+use super::{Expected, Job, Schema, Strategy, Task};
 
 const FIELDS: [&str; 4] = ["subscriber_id", "lookup_id", "tags", "expires_at"];
 
-/// The tables that the job knows, with their columns in order.
-pub const SCHEMA: &[(&str, &[&str])] = &[
-    ("subscriptions", &["id", "task_id", "subscriber_id", "lookup_id", "tags", "expires_at"]),
-    ("tasks", &["id", "title", "subscriber_id", "lookup_id", "tags", "expires_at"]),
-];
+pub struct Update;
 
-pub fn checks() -> Vec<TableCheck> {
-    let copied = FIELDS.map(|field| format!("CASE WHEN s.id IS NULL THEN t.{field} ELSE s.{field} END")).join(", ");
-    let tasks = format!("SELECT t.id, t.title, {copied} FROM tasks t LEFT JOIN subscriptions s ON s.task_id = t.id");
-    vec![TableCheck::new("tasks", tasks), TableCheck::unchanged("subscriptions")]
+impl Job for Update {
+    fn strategies(&self) -> Vec<Strategy> {
+        strategies()
+    }
+
+    fn expected(&self, _: &Source) -> Vec<Expected> {
+        let copied = FIELDS.map(|field| format!("CASE WHEN s.id IS NULL THEN t.{field} ELSE s.{field} END")).join(", ");
+        let tasks =
+            format!("SELECT t.id, t.title, {copied} FROM tasks t LEFT JOIN subscriptions s ON s.task_id = t.id");
+        vec![Expected::table("tasks", tasks), Expected::unchanged("subscriptions")]
+    }
+
+    fn default_dataset(&self) -> &'static str {
+        "subscriptions"
+    }
+
+    fn schema(&self) -> Schema {
+        &[
+            ("subscriptions", &["id", "task_id", "subscriber_id", "lookup_id", "tags", "expires_at"]),
+            ("tasks", &["id", "title", "subscriber_id", "lookup_id", "tags", "expires_at"]),
+        ]
+    }
 }
 
-pub fn strategies() -> Vec<Strategy> {
+fn strategies() -> Vec<Strategy> {
     vec![
         Strategy::built_in(
             "load-all",

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use rowgauge_io::error::Result;
 
 use super::Sweep;
-use crate::job::workload::Data;
+use crate::dataset::data::Origin;
 use crate::results::{Metric, Point, StrategyResult};
-use crate::trial::{Arena, Purpose};
+use crate::trial::{Fixture, Purpose};
 
 const USUAL_ROWS: u64 = 10_000;
 const MOST_ROWS: u64 = 100_000;
@@ -29,23 +29,23 @@ impl Sweep {
 
     /// It is run once for each size that is measured, and no more.
     fn has_users_seeder(&self) -> bool {
-        matches!(self.runner.workload.data, Data::Setup(_))
+        matches!(self.runner.data.origin, Origin::Setup(..))
     }
 
     fn quick_under_dhat(&self, rows: u64) -> Vec<usize> {
         let quick = |&index: &usize| {
             let seconds = |point: &Point| Some(point.get(Metric::Time)? * rows as f64 / point.rows as f64);
-            !self.entries[index].strategy.is_command()
+            !self.strategies[index].is_command()
                 && self.results[index].last_timed().and_then(seconds).is_some_and(|seconds| seconds < SLOWEST_SECONDS)
         };
-        (0..self.entries.len()).filter(quick).collect()
+        (0..self.strategies.len()).filter(quick).collect()
     }
 
     /// Finds them now, if this is the size that was planned.
-    pub fn find_call_sites(&mut self, arena: &mut Arena) -> Result<()> {
-        if let Some(rows) = self.call_sites_at.take_if(|rows| *rows == arena.stage.rows) {
+    pub fn find_call_sites(&mut self, fixture: &mut Fixture) -> Result<()> {
+        if let Some(rows) = self.call_sites_at.take_if(|rows| *rows == fixture.rows) {
             let file = self.runner.folder.join("dhat-heap.json");
-            let profiled = self.profile(arena, &self.quick_under_dhat(rows), file)?;
+            let profiled = self.profile(fixture, &self.quick_under_dhat(rows), file)?;
             self.results.iter_mut().zip(profiled).for_each(|(result, profiled)| result.profile = profiled.profile);
         }
         Ok(())
@@ -55,16 +55,16 @@ impl Sweep {
     pub fn finish_call_sites(&mut self) -> Result<()> {
         match self.call_sites_at {
             Some(rows) if !self.has_users_seeder() && !self.quick_under_dhat(rows).is_empty() => {
-                let mut arena = self.arena(rows)?;
-                self.find_call_sites(&mut arena)
+                let mut fixture = self.fixture(rows)?;
+                self.find_call_sites(&mut fixture)
             }
             _ => Ok(()),
         }
     }
 
-    /// Runs these entries under dhat, which writes `file`.
-    pub fn profile(&mut self, arena: &mut Arena, wanted: &[usize], file: PathBuf) -> Result<Vec<StrategyResult>> {
+    /// Runs these strategies under dhat, which writes `file`.
+    pub fn profile(&mut self, fixture: &mut Fixture, wanted: &[usize], file: PathBuf) -> Result<Vec<StrategyResult>> {
         let purpose = Purpose::Profiling(file);
-        self.apart(|sweep| wanted.iter().try_for_each(|&index| sweep.trial(arena, index, &purpose).map(drop)))
+        self.apart(|sweep| wanted.iter().try_for_each(|&index| sweep.trial(fixture, index, &purpose).map(drop)))
     }
 }

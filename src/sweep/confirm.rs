@@ -11,7 +11,7 @@ impl Sweep {
         let limits = self.runner.limits;
         let mut active = Vec::new();
         let rows = self.within_own_data(&[rows])?[0];
-        for index in (0..self.entries.len()).filter(|&index| self.is_sound(index)).collect::<Vec<_>>() {
+        for index in (0..self.strategies.len()).filter(|&index| self.has_no_failure(index)).collect::<Vec<_>>() {
             let result = &mut self.results[index];
             let beyond = |metric, limit: f64| {
                 result

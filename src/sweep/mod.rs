@@ -4,15 +4,16 @@ mod call_sites;
 mod confirm;
 mod sizes;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 use rowgauge_io::error::{Error, Result, refuse};
 use rowgauge_io::text::units;
 
-use crate::job::{Entry, Job, Need};
+use crate::job::{Need, Strategy};
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
-use crate::trial::{Arena, Purpose, Runner, Trial};
+use crate::trial::{Fixture, Purpose, Runner, Trial};
 
 /// What a sweep is to do at each size.
 #[derive(Clone, Copy)]
@@ -25,12 +26,14 @@ pub struct Schedule {
 
 pub struct Sweep {
     pub runner: Runner,
-    pub entries: Vec<Entry>,
+    pub strategies: Vec<Strategy>,
     pub results: Vec<StrategyResult>,
+    /// The only sizes to run a strategy at, by its name, where a baseline fixes them.
+    pub fixed_sizes: BTreeMap<String, Vec<u64>>,
     schedule: Schedule,
     progress: ProgressBar,
     /// Each size that has been set up, and the rows that it really had.
-    staged: Vec<(u64, u64)>,
+    sizes_set_up: Vec<(u64, u64)>,
     /// The size at which call sites are still to be found.
     call_sites_at: Option<u64>,
 }
@@ -39,100 +42,101 @@ pub struct Sweep {
 #[derive(Clone, Default)]
 struct Spent {
     setting_up: f64,
-    /// For each entry: in all, and on one trial with its reset and verification.
-    entries: Vec<(f64, f64)>,
+    /// For each strategy: in all, and on one trial with its reset and verification.
+    strategies: Vec<(f64, f64)>,
 }
 
 impl Sweep {
-    pub fn new(runner: Runner, entries: Vec<Entry>, schedule: Schedule, progress: ProgressBar) -> Sweep {
-        let result = |entry: &Entry| StrategyResult {
-            name: entry.name.clone(),
-            does: entry.strategy.does.clone(),
-            choose: entry.strategy.choose.to_owned(),
-            destination: entry.strategy.destination,
-            chunk: entry.strategy.needs(Need::Chunk).then_some(entry.chunk),
-            workers: entry.strategy.needs(Need::Workers).then_some(entry.workers),
-            warm: entry.warm,
+    pub fn new(runner: Runner, strategies: Vec<Strategy>, schedule: Schedule, progress: ProgressBar) -> Sweep {
+        let result = |strategy: &Strategy| StrategyResult {
+            name: strategy.name.clone(),
+            does: strategy.does.clone(),
+            choose: strategy.choose.to_owned(),
+            destination: strategy.destination,
+            chunk: strategy.needs(Need::Chunk).then_some(strategy.chunk),
+            workers: strategy.needs(Need::Workers).then_some(strategy.workers),
+            warm: strategy.warm,
             ..StrategyResult::default()
         };
         Sweep {
-            results: entries.iter().map(result).collect(),
+            results: strategies.iter().map(result).collect(),
             runner,
-            entries,
+            strategies,
             schedule,
             progress,
-            staged: Vec::new(),
+            fixed_sizes: BTreeMap::new(),
+            sizes_set_up: Vec::new(),
             call_sites_at: None,
         }
     }
 
-    /// Whether no trial of this entry has gone wrong.
-    fn is_sound(&self, index: usize) -> bool {
+    /// Whether no trial of this strategy has gone wrong.
+    fn has_no_failure(&self, index: usize) -> bool {
         self.results[index].outcome() == Outcome::Ok
     }
 
     pub fn is_due(&self, index: usize, rows: u64) -> bool {
-        self.is_sound(index) && self.entries[index].sizes.as_ref().is_none_or(|own| own.contains(&rows))
+        self.has_no_failure(index)
+            && self.fixed_sizes.get(&self.strategies[index].name).is_none_or(|own| own.contains(&rows))
     }
 
-    /// Forgets the entries that no trial was run for.
+    /// Forgets the strategies that no trial was run for.
     pub fn drop_unmeasured(&mut self) {
         let mut results = self.results.iter();
-        self.entries.retain(|_| results.next().is_some_and(|result| !result.points.is_empty()));
+        self.strategies.retain(|_| results.next().is_some_and(|result| !result.points.is_empty()));
         self.results.retain(|result| !result.points.is_empty());
     }
 
-    pub fn arena(&mut self, rows: u64) -> Result<Arena> {
+    pub fn fixture(&mut self, rows: u64) -> Result<Fixture> {
         let size = units::rows(rows);
         self.progress.set_message(format!("{size}: setting up"));
-        let arena = self
-            .runner
-            .arena(rows, &mut |share| self.progress.set_message(format!("{size}: seeding, {:.0}%", share * 100.0)))?;
-        let found = arena.stage.data_rows;
-        if let Some((smaller, _)) = self.staged.iter().find(|&&(smaller, had)| 2 * smaller <= rows && found <= had) {
+        let fixture = Fixture::new(&self.runner, rows, &mut |share| {
+            self.progress.set_message(format!("{size}: seeding, {:.0}%", share * 100.0))
+        })?;
+        let found = fixture.data_rows;
+        if let Some((smaller, _)) =
+            self.sizes_set_up.iter().find(|&&(smaller, had)| 2 * smaller <= rows && found <= had)
+        {
             refuse!(
                 "the data does not grow: it has {found} rows at size {rows}, and no fewer at size {smaller}, so everything would look flat"
             );
         }
-        self.staged.push((rows, found));
-        Ok(arena)
+        self.sizes_set_up.push((rows, found));
+        Ok(fixture)
     }
 
-    /// Why an entry cannot run on this data, if it cannot.
-    fn obstacle(&self, arena: &Arena, index: usize) -> Result<Option<String>> {
-        let (strategy, workload) = (&self.entries[index].strategy, &self.runner.workload);
-        let unknown_schema = arena.stage.checks.is_none() || arena.stage.source.is_none();
-        if unknown_schema
-            && (strategy.is_built_in() || workload.verify.is_none() || strategy.destination == Destination::File)
-        {
-            match workload.job {
-                Job::Export | Job::Import => {
-                    refuse!("{} needs a source; name one with --table or --query", strategy.name)
-                }
-                job => refuse!(
-                    "the right result of `{job}` is known only on tables like those of the dataset `{}`; on others, bring a --command or a function, with --verify",
-                    job.default_dataset()
-                ),
+    /// Why an strategy cannot run on this data, if it cannot.
+    fn obstacle(&self, fixture: &Fixture, index: usize) -> Result<Option<String>> {
+        let (strategy, name) = (&self.strategies[index], self.runner.job);
+        let needs_right_result =
+            strategy.is_built_in() || self.runner.verify.is_none() || strategy.destination == Destination::File;
+        if !fixture.is_known && needs_right_result {
+            if name.job().schema().is_empty() {
+                refuse!("{} needs a source; name one with --table or --query", strategy.base_name);
             }
+            refuse!(
+                "the right result of `{name}` is known only on tables like those of the dataset `{}`; on others, bring a --command or a function, with --verify",
+                name.job().default_dataset()
+            );
         }
         if strategy.needs(Need::Redis) && self.runner.redis.is_none() {
             return Ok(Some("it needs a Redis server: add --redis redis://localhost:6379".into()));
         }
-        Ok(arena.stage.source.as_ref().and_then(|source| strategy.unfit_for(source)).map(str::to_owned))
+        Ok(fixture.source.as_ref().and_then(|source| strategy.unfit_for(source)).map(str::to_owned))
     }
 
     /// Runs one trial and records it. Returns its seconds if it went well.
-    pub fn trial(&mut self, arena: &mut Arena, index: usize, purpose: &Purpose) -> Result<Option<f64>> {
-        let (entry, job, rows) = (&self.entries[index], self.runner.workload.job, arena.stage.rows);
-        self.progress.set_message(format!("{}: {}", units::rows(rows), entry.name));
-        let mut trial = match self.obstacle(arena, index)? {
+    pub fn trial(&mut self, fixture: &mut Fixture, index: usize, purpose: &Purpose) -> Result<Option<f64>> {
+        let (strategy, job, rows) = (&self.strategies[index], self.runner.job.job(), fixture.rows);
+        self.progress.set_message(format!("{}: {}", units::rows(rows), strategy.name));
+        let mut trial = match self.obstacle(fixture, index)? {
             Some(reason) => Trial::ended(Outcome::NotRun, reason),
-            None => self.runner.run(arena, entry, purpose)?,
+            None => self.runner.run(fixture, strategy, purpose)?,
         };
         let seconds = trial.figures.get(&Metric::Time).copied().filter(|_| trial.outcome == Outcome::Ok);
         let result = &mut self.results[index];
         if result.points.last().is_none_or(|point| point.rows != rows) {
-            result.points.push(Point { rows, fits_cache: arena.fits_cache(job, entry.workers), ..Point::default() });
+            result.points.push(Point { rows, fits_cache: fixture.fits_cache(strategy.workers), ..Point::default() });
         }
         let (point, earlier) = result.points.split_last_mut().expect("pushed above");
         result.profile = trial.profile.or(result.profile.take());
@@ -145,7 +149,7 @@ impl Sweep {
         }
         match purpose {
             Purpose::Timing => {
-                add_samples(point, trial.figures, arena.handled_rows(job));
+                add_samples(point, trial.figures, fixture.handled_rows(job));
                 if trial.timeline.len() > point.timeline.len() / 2 && seconds == point.get(Metric::Time)
                     || point.timeline.is_empty()
                 {
@@ -169,13 +173,13 @@ impl Sweep {
         Ok(seconds)
     }
 
-    /// Runs these entries at one size. They take turns, so that a drift in the machine's speed falls on all alike.
+    /// Runs these strategies at one size. They take turns, so that a drift in the machine's speed falls on all alike.
     fn measure(&mut self, rows: u64, active: &[(usize, u64)]) -> Result<Spent> {
         let started = Instant::now();
-        let arena = self.arena(rows);
+        let fixture = self.fixture(rows);
         let mut spent =
-            Spent { setting_up: started.elapsed().as_secs_f64(), entries: vec![(0.0, 0.0); self.entries.len()] };
-        let mut arena = match arena {
+            Spent { setting_up: started.elapsed().as_secs_f64(), strategies: vec![(0.0, 0.0); self.strategies.len()] };
+        let mut fixture = match fixture {
             // Reading the right result is the least that any strategy does.
             Err(Error::TimedOut(detail)) => {
                 let point =
@@ -183,17 +187,17 @@ impl Sweep {
                 active.iter().for_each(|&(index, _)| self.results[index].points.push(point.clone()));
                 return Ok(spent);
             }
-            arena => arena?,
+            fixture => fixture?,
         };
         let mut active = active.to_vec();
         // A command that ignores its database is found out on its first trial, before anything else has been spent.
-        active.sort_by_key(|&(index, _)| !self.entries[index].strategy.is_command());
+        active.sort_by_key(|&(index, _)| !self.strategies[index].is_command());
         let rounds = active.iter().map(|&(_, repeats)| repeats).max().unwrap_or(0);
         for round in 0..=rounds + u64::from(self.schedule.churn) {
             for &(index, repeats) in &active {
                 let time = self.results[index].points.last().and_then(|point| point.get(Metric::Time));
                 let purpose = match round {
-                    _ if !self.is_sound(index) => continue,
+                    _ if !self.has_no_failure(index) => continue,
                     0 => Purpose::Counting,
                     _ if repeats == 0 => continue,
                     _ if round > rounds => Purpose::Churn(time.unwrap_or(0.0)),
@@ -206,27 +210,27 @@ impl Sweep {
                     _ => Purpose::Timing,
                 };
                 let started = Instant::now();
-                self.trial(&mut arena, index, &purpose)?;
+                self.trial(&mut fixture, index, &purpose)?;
                 let seconds = started.elapsed().as_secs_f64();
-                spent.entries[index] = (
-                    spent.entries[index].0 + seconds,
-                    if purpose == Purpose::Timing { seconds } else { spent.entries[index].1 },
+                spent.strategies[index] = (
+                    spent.strategies[index].0 + seconds,
+                    if purpose == Purpose::Timing { seconds } else { spent.strategies[index].1 },
                 );
             }
             if round > 0 {
                 active.rotate_left(1);
             }
         }
-        self.find_call_sites(&mut arena)?;
+        self.find_call_sites(&mut fixture)?;
         Ok(spent)
     }
 
-    /// Runs every entry at the sizes that it has, or else at these.
+    /// Runs every strategy at the sizes that it has, or else at these.
     pub fn run_at(&mut self, sizes: &[u64]) -> Result<()> {
         let sizes = self.within_own_data(sizes)?;
         self.progress.set_length(sizes.iter().sum());
         for rows in sizes {
-            let active: Vec<_> = (0..self.entries.len())
+            let active: Vec<_> = (0..self.strategies.len())
                 .filter(|&index| self.is_due(index, rows))
                 .map(|index| (index, self.most_repeats()))
                 .collect();
@@ -242,11 +246,15 @@ impl Sweep {
         self.schedule.repeats.unwrap_or(sizes::repeats_for(0.0))
     }
 
+    fn own_size(&self, at_most: u64) -> Result<Option<(u64, bool)>> {
+        self.runner.data.own().map_or(Ok(None), |own| own.size(at_most))
+    }
+
     /// The user's own source has no more rows than it has, and may have only its one size.
     pub fn within_own_data(&self, sizes: &[u64]) -> Result<Vec<u64>> {
         let mut sizes = sizes.to_vec();
         sizes.sort_unstable();
-        if let Some((total, bounded)) = self.runner.workload.own_size(sizes.last().copied().unwrap_or(0))? {
+        if let Some((total, bounded)) = self.own_size(sizes.last().copied().unwrap_or(0))? {
             sizes.iter_mut().for_each(|rows| *rows = if bounded { total.min(*rows) } else { total });
         }
         sizes.dedup();

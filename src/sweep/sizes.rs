@@ -6,7 +6,6 @@ use rowgauge_io::error::Result;
 
 use super::{Spent, Sweep};
 use crate::analysis::standing::Standing;
-use crate::job::Job;
 use crate::results::{Metric, StrategyResult};
 
 const FIRST_EXPORT_ROWS: u64 = 5000;
@@ -40,18 +39,19 @@ fn doubling_factor(result: &StrategyResult, metric: Metric, least: f64) -> f64 {
 impl Sweep {
     pub fn grow(&mut self) -> Result<()> {
         let (started, budget) = (Instant::now(), self.schedule.max_time.as_secs_f64());
-        let first = if self.runner.workload.job == Job::Export { FIRST_EXPORT_ROWS } else { FIRST_WRITING_ROWS };
-        if let Some((total, _)) = self.runner.workload.own_size(4 * first)? {
+        let first = if self.runner.job.job().only_reads() { FIRST_EXPORT_ROWS } else { FIRST_WRITING_ROWS };
+        if let Some((total, _)) = self.own_size(4 * first)? {
             return self.run_at(&[total / 4, total / 2, total].map(|rows| rows.max(total.min(1))));
         }
         self.progress.set_length(self.schedule.max_time.as_millis() as u64);
-        let most_rows = self.entries.iter().map(|entry| 16 * entry.chunk * entry.workers).fold(MOST_ROWS, u64::max);
-        let mut active: Vec<_> = (0..self.entries.len()).map(|index| (index, self.most_repeats())).collect();
+        let most_rows =
+            self.strategies.iter().map(|strategy| 16 * strategy.chunk * strategy.workers).fold(MOST_ROWS, u64::max);
+        let mut active: Vec<_> = (0..self.strategies.len()).map(|index| (index, self.most_repeats())).collect();
         let mut rows = first;
         loop {
             let spent = self.measure(rows, &active)?;
             self.progress.set_position(started.elapsed().as_millis() as u64);
-            if !active.iter().any(|&(index, _)| self.is_sound(index)) {
+            if !active.iter().any(|&(index, _)| self.has_no_failure(index)) {
                 return Ok(());
             }
             let next = self.within_own_data(&[2 * rows])?[0];
@@ -69,14 +69,14 @@ impl Sweep {
 
     fn needs_more(&self, index: usize, standing: Standing) -> bool {
         let result = &self.results[index];
-        let in_doubt = !self.entries[index].strategy.is_built_in() && !standing.flat_heap;
+        let in_doubt = !self.strategies[index].is_built_in() && !standing.flat_heap;
         !standing.settled
             || result
                 .last_ok()
                 .is_some_and(|point| point.rows < if in_doubt { LEAST_ROWS_IN_DOUBT } else { LEAST_ROWS })
     }
 
-    /// The entries that go on to the next size, each with its timed trials.
+    /// The strategies that go on to the next size, each with its timed trials.
     fn affordable(
         &self,
         active: &[(usize, u64)],
@@ -85,14 +85,14 @@ impl Sweep {
         seconds_left: f64,
     ) -> Vec<(usize, u64)> {
         let mut candidates: Vec<_> =
-            active.iter().map(|&(index, _)| index).filter(|&index| self.is_sound(index)).collect();
+            active.iter().map(|&(index, _)| index).filter(|&index| self.has_no_failure(index)).collect();
         // Those whose growth is still unknown are served first, and among them the cheap ones.
-        candidates.sort_by_key(|&index| (standings[index].settled, (spent.entries[index].0 * 1e3) as u64));
+        candidates.sort_by_key(|&index| (standings[index].settled, (spent.strategies[index].0 * 1e3) as u64));
         let mut left = seconds_left - 2.0 * spent.setting_up;
         let mut chosen = Vec::new();
         for index in candidates {
             if let Some((repeats, seconds)) =
-                self.next_size(&self.results[index], standings[index], spent.entries[index], left)
+                self.next_size(&self.results[index], standings[index], spent.strategies[index], left)
             {
                 left -= seconds;
                 chosen.push((index, repeats));

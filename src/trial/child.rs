@@ -15,8 +15,8 @@ use rowgauge_io::text::secret;
 use serde::{Deserialize, Serialize};
 
 use super::Purpose;
-use crate::job::command::Launch;
-use crate::job::{AnyResult, Code, Job, Strategy, Task};
+use crate::command::Launch;
+use crate::job::{AnyResult, Code, JobName, Strategy, Task};
 use crate::meter::{activity, heap, process, profile};
 use crate::results::{Figures, Metric, Profile, Results};
 
@@ -31,7 +31,7 @@ pub struct Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Work {
-    BuiltIn(Job, String),
+    BuiltIn(JobName, String),
     /// A function's name, and files of what the program's earlier harnesses returned, so that it takes the same way to this one.
     Function(String, Vec<PathBuf>),
     /// Started together, one for each shard.
@@ -120,7 +120,7 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
     let code = match work {
         Work::Commands(launches) => return run_commands(&launches, &task),
         Work::BuiltIn(job, name) => {
-            job.strategies().into_iter().find(|strategy| strategy.name == name).map(|strategy| strategy.code)
+            job.job().strategies().into_iter().find(|strategy| strategy.name == name).map(|strategy| strategy.code)
         }
         Work::Function(name, _) => {
             functions.iter().find(|strategy| strategy.name == name).map(|strategy| strategy.code.clone())

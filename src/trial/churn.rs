@@ -12,7 +12,7 @@ use rowgauge_io::row::{OwnedValue, Writer, borrowed, owned};
 use rowgauge_io::strategy::TableWriter;
 
 use super::digest::{RowHasher, RowSet};
-use super::verify::Right;
+use super::verify::ExpectedRows;
 use crate::results::Churn;
 
 const WRITES_OF_EACH_KIND: u64 = 1000;
@@ -31,22 +31,22 @@ pub struct Churner {
 }
 
 impl Churner {
-    pub fn prepare(url: &DbUrl, source: &Source, right: &Right) -> Result<Churner> {
+    pub fn prepare(url: &DbUrl, source: &Source, expected: &ExpectedRows) -> Result<Churner> {
         let Some((table, key)) = source.table.as_ref().and_then(|table| Some((table.clone(), table.key()?.to_vec())))
         else {
             refuse!("--churn needs a table with a primary key");
         };
         let (deletes, updates, inserts, untouched) = Default::default();
         let mut churner = Churner { url: url.clone(), table, key, deletes, updates, inserts, untouched };
-        let total = right.digest.rows;
+        let total = expected.digest.rows;
         let each_kind = WRITES_OF_EACH_KIND.min(total / 20).max(1);
         let (mut number, mut hasher) = (0, RowHasher::default());
-        right.rows.each(&mut |row| {
+        expected.rows.each(&mut |row| {
             match number % 2 {
                 0 if number < 2 * each_kind => churner.deletes.push(owned(row)),
                 0 if number + 2 * each_kind >= total => churner.inserts.push(owned(row)),
                 1 if (number / 2) % (total / each_kind / 2).max(1) == 0 => churner.updates.push(owned(row)),
-                _ => churner.untouched.push(hasher.hash(&right.rows.columns, row).0 as u64),
+                _ => churner.untouched.push(hasher.hash(&expected.rows.columns, row).0 as u64),
             }
             number += 1;
             Ok(())

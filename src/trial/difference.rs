@@ -12,9 +12,9 @@ pub fn shown(row: &[Value]) -> String {
 }
 
 /// A row that only one side has, and its counterpart. Sums by bucket narrow the search, so that memory stays small.
-pub fn difference(right: &RowSet, actual: &RowSet, exact: bool) -> Result<Option<String>> {
+pub fn difference(expected_rows: &RowSet, found_rows: &RowSet, exact: bool) -> Result<Option<String>> {
     const BUCKETS: usize = 1 << 16;
-    let exact = exact || matches!(actual.place, Place::Query(..));
+    let exact = exact || matches!(found_rows.place, Place::Query(..));
     let visit = |rows: &RowSet, each: &mut dyn FnMut(u128, &[Value])| {
         let mut hasher = RowHasher::default();
         rows.each(&mut |row| {
@@ -25,12 +25,12 @@ pub fn difference(right: &RowSet, actual: &RowSet, exact: bool) -> Result<Option
     };
     let bucket = |hash: u128| hash as usize % BUCKETS;
     let mut sums = vec![0u128; BUCKETS];
-    visit(right, &mut |hash, _| sums[bucket(hash)] = sums[bucket(hash)].wrapping_add(hash))?;
-    visit(actual, &mut |hash, _| sums[bucket(hash)] = sums[bucket(hash)].wrapping_sub(hash))?;
+    visit(expected_rows, &mut |hash, _| sums[bucket(hash)] = sums[bucket(hash)].wrapping_add(hash))?;
+    visit(found_rows, &mut |hash, _| sums[bucket(hash)] = sums[bucket(hash)].wrapping_sub(hash))?;
     let Some(differing) = sums.iter().position(|&sum| sum != 0) else { return Ok(None) };
 
     let mut balance = HashMap::<u128, (i64, String)>::new();
-    for (rows, weight) in [(right, 1), (actual, -1)] {
+    for (rows, weight) in [(expected_rows, 1), (found_rows, -1)] {
         visit(rows, &mut |hash, row| {
             if bucket(hash) == differing {
                 balance.entry(hash).or_insert_with(|| (0, row[0].to_string())).0 += weight;
@@ -41,7 +41,7 @@ pub fn difference(right: &RowSet, actual: &RowSet, exact: bool) -> Result<Option
         return Ok(None);
     };
     let (mut lines, mut pair) = (Vec::new(), Vec::new());
-    for (rows, label) in [(right, "expected"), (actual, "found")] {
+    for (rows, label) in [(expected_rows, "expected"), (found_rows, "found")] {
         let (mut same, mut counterpart, mut times) = (None, None, 0);
         visit(rows, &mut |other, row| {
             if other == hash {
@@ -60,12 +60,14 @@ pub fn difference(right: &RowSet, actual: &RowSet, exact: bool) -> Result<Option
     }
     if let [expected, found] = &pair[..] {
         let differs = |&at: &usize| {
-            let [a, b] =
-                [expected, found].map(|row| RowHasher::default().hash(&right.columns[at..=at], &[row[at].value()]));
+            let [a, b] = [expected, found]
+                .map(|row| RowHasher::default().hash(&expected_rows.columns[at..=at], &[row[at].value()]));
             if exact { a.1 != b.1 } else { a.0 != b.0 }
         };
-        let names: Vec<_> =
-            (0..right.columns.len()).filter(differs).map(|at| right.columns[at].name.as_str()).collect();
+        let names: Vec<_> = (0..expected_rows.columns.len())
+            .filter(differs)
+            .map(|at| expected_rows.columns[at].name.as_str())
+            .collect();
         lines.extend((!names.is_empty()).then(|| format!("They differ in: {}", names.join(", "))));
     }
     Ok(Some(lines.join("\n")))

@@ -13,10 +13,9 @@ use rowgauge_io::text::units;
 
 use super::child::{self, Reply, Request, Work};
 use super::observe::{Observer, Watching};
-use super::{Purpose, Trial};
-use crate::job::command::{UserCommand, pass_database};
-use crate::job::stage::Stage;
-use crate::job::{Code, Entry, Need, Task, enrich};
+use super::{Fixture, Purpose, Trial};
+use crate::command::{UserCommand, pass_database};
+use crate::job::{Code, Need, REDIS_VARIABLE, Strategy, Task};
 use crate::meter;
 use crate::meter::watch::{self, Ending, Watched};
 use crate::results::metric::{BYTES_READ, ROWS_EXAMINED, VM_STEPS};
@@ -44,7 +43,7 @@ fn work_unit(engine: Engine, is_command: bool) -> &'static str {
 }
 
 impl Runner {
-    fn work(&self, entry: &Entry, task: &Task) -> Result<Work> {
+    fn work(&self, strategy: &Strategy, task: &Task) -> Result<Work> {
         let launch = |command: &UserCommand, shard: usize, out: PathBuf| {
             let values = [
                 ("out", out.display().to_string()),
@@ -55,15 +54,14 @@ impl Runner {
                 ("shards", task.workers.to_string()),
             ];
             let mut launch = command.launch(&task.url, &values);
-            launch.stdout =
-                (entry.strategy.destination == Destination::File && !command.mentions("out")).then_some(out);
+            launch.stdout = (strategy.destination == Destination::File && !command.mentions("out")).then_some(out);
             launch
         };
-        Ok(match &entry.strategy.code {
-            Code::BuiltIn(_) => Work::BuiltIn(self.workload.job, entry.strategy.name.clone()),
-            Code::Function(_) => Work::Function(entry.strategy.name.clone(), child::earlier_returns(&self.folder)?),
+        Ok(match &strategy.code {
+            Code::BuiltIn(_) => Work::BuiltIn(self.job, strategy.base_name.clone()),
+            Code::Function(_) => Work::Function(strategy.base_name.clone(), child::earlier_returns(&self.folder)?),
             Code::Command(command) => Work::Commands(
-                self.output_files(entry)
+                self.output_files(strategy)
                     .into_iter()
                     .enumerate()
                     .map(|(shard, out)| launch(command, shard, out))
@@ -72,27 +70,33 @@ impl Runner {
         })
     }
 
-    fn prepare_cache(&self, url: &str, entry: &Entry, task: &Task) -> Result<CacheKeys> {
-        let keys = CacheKeys(enrich::redis(url, task)?);
-        if entry.warm {
-            enrich::warm(&task.open()?, enrich::redis(url, task)?)?;
+    fn prepare_cache(&self, url: &str, strategy: &Strategy, task: &Task) -> Result<CacheKeys> {
+        let keys = CacheKeys(task.redis(url)?);
+        if strategy.warm {
+            self.job.job().warm_cache(&task.open()?, task.redis(url)?)?;
         }
         Ok(keys)
     }
 
-    pub(super) fn execute(&self, stage: &Stage, entry: &Entry, purpose: &Purpose, mut task: Task) -> Result<Trial> {
-        let redis = self.redis.as_deref().filter(|_| entry.strategy.needs(Need::Redis));
-        let mut cache = match redis.map(|url| self.prepare_cache(url, entry, &task)).transpose() {
+    pub(super) fn execute(
+        &self,
+        fixture: &Fixture,
+        strategy: &Strategy,
+        purpose: &Purpose,
+        mut task: Task,
+    ) -> Result<Trial> {
+        let redis = self.redis.as_deref().filter(|_| strategy.needs(Need::Redis));
+        let mut cache = match redis.map(|url| self.prepare_cache(url, strategy, &task)).transpose() {
             Err(Error::Unavailable(reason)) => return Ok(Trial::ended(Outcome::Failed, reason.to_string())),
             cache => cache?,
         };
-        let is_command = entry.strategy.is_command();
+        let is_command = strategy.is_command();
         let latency = if matches!(purpose, Purpose::Profiling(_)) { Duration::ZERO } else { self.latency };
         let how = Watching {
             counting: purpose.is_counting(),
             latency,
-            own_client: entry.strategy.is_built_in(),
-            scratch: !stage.is_own(),
+            own_client: strategy.is_built_in(),
+            scratch: !fixture.is_own(),
         };
         let observer = Observer::start(&task.url, redis, &how)?;
         let db = std::mem::replace(&mut task.url, observer.db.clone());
@@ -105,22 +109,22 @@ impl Runner {
             // A backtrace would push the panic's own message out of the last lines.
             command.env("RUST_BACKTRACE", "0");
         }
-        command.envs(observer.redis.iter().map(|url| (enrich::REDIS_VARIABLE, url)));
+        command.envs(observer.redis.iter().map(|url| (REDIS_VARIABLE, url)));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
-        let request = Request { work: self.work(entry, &task)?, purpose: purpose.clone(), task };
+        let request = Request { work: self.work(strategy, &task)?, purpose: purpose.clone(), task };
         fs::write(&path, serde_json::to_vec(&request).map_err(|error| Error::input(error.to_string()))?)?;
 
         let watched = watch::run(&mut command, self.limits, !is_command);
         let reply: Option<Reply> =
             fs::read(child::reply_path(&path)).ok().and_then(|json| serde_json::from_slice(&json).ok());
         if reply.as_ref().is_none_or(|reply| reply.error.is_some()) {
-            self.stop_statements(stage, &db, &fs::read_to_string(child::sessions_path(&path)).unwrap_or_default());
+            self.stop_statements(fixture, &db, &fs::read_to_string(child::sessions_path(&path)).unwrap_or_default());
         }
         let watched = watched?;
         let reply = match self.judge_ending(&watched, reply, purpose, &meter::log::last_lines(&log)) {
             Ok(reply) => reply,
             // An error on the user's own data may quote it.
-            Err((Outcome::Failed, evidence)) if stage.is_own() => {
+            Err((Outcome::Failed, evidence)) if fixture.is_own() => {
                 return Ok(Trial {
                     evidence: Some(evidence),
                     ..Trial::ended(Outcome::Failed, "it ended with an error".into())
@@ -133,7 +137,7 @@ impl Runner {
         if is_command && observed.touched == Some(false) {
             refuse!(
                 "`{}` never opened the scratch database that it was given, so it may be using one of its own; it was run once, and not again",
-                entry.strategy.does
+                strategy.does
             );
         }
         let mut trial = Trial {
@@ -191,10 +195,10 @@ impl Runner {
     }
 
     /// A server goes on with a statement after its client has been killed.
-    fn stop_statements(&self, stage: &Stage, db: &DbUrl, sessions: &str) {
+    fn stop_statements(&self, fixture: &Fixture, db: &DbUrl, sessions: &str) {
         // If the server is out of reach, what runs there is out of our hands too.
-        let _ = stage.end_sessions();
-        if stage.is_own()
+        let _ = fixture.end_sessions();
+        if fixture.is_own()
             && db.server().is_some()
             && let Ok(db) = Db::for_clean_up(db)
         {

@@ -5,6 +5,7 @@ mod churn;
 mod difference;
 mod digest;
 mod execute;
+mod fixture;
 mod observe;
 mod runner;
 mod verify;
@@ -13,7 +14,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::runner::{Arena, Runner};
+pub use self::fixture::Fixture;
+pub use self::runner::Runner;
 use crate::results::{Churn, Figures, Outcome, Profile};
 
 /// What a trial is for. Each kind of measuring would disturb the others.

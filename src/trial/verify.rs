@@ -7,15 +7,14 @@ use rowgauge_io::db::{Access, Db, DbUrl};
 use rowgauge_io::error::{Error, Result, refuse};
 use rowgauge_io::text::units;
 
-use super::Trial;
 use super::difference::{difference, shown};
 use super::digest::{Digest, Place, RowSet};
-use crate::job::Job;
-use crate::job::stage::Stage;
+use super::{Fixture, Trial};
+use crate::job::Expected;
 use crate::results::Outcome;
 
 /// Rows that something must equal, read by a plain statement that no strategy's paging or encoding has a part in.
-pub struct Right {
+pub struct ExpectedRows {
     /// The table that must hold them. None for an export's rows.
     table: Option<String>,
     pub rows: RowSet,
@@ -31,8 +30,9 @@ pub struct Strictness {
     pub ordered: bool,
 }
 
+#[derive(Default)]
 pub struct Verifier {
-    pub rights: Vec<Right>,
+    pub expected: Vec<ExpectedRows>,
     verify_sql: Option<String>,
     own_data: bool,
 }
@@ -47,31 +47,38 @@ fn first_row(url: &DbUrl, sql: &str) -> Result<Option<String>> {
 }
 
 impl Verifier {
-    pub fn new(job: Job, stage: &Stage, verify_sql: Option<&str>) -> Result<Verifier> {
-        let right = |table, columns, sql| {
-            let rows = RowSet { columns, place: Place::Query(stage.url().clone(), sql, stage.timeout) };
-            Ok(Right { table, digest: rows.digest()?, rows, known: HashMap::new() })
+    pub fn new(expected: Vec<Expected>, fixture: &Fixture, verify_sql: Option<&str>) -> Result<Verifier> {
+        let read = |table, columns, sql| {
+            let rows = RowSet { columns, place: Place::Query(fixture.url.clone(), sql, fixture.timeout) };
+            Ok(ExpectedRows { table, digest: rows.digest()?, rows, known: HashMap::new() })
         };
-        let mut rights = Vec::new();
-        if let Some(source) = stage.source.as_ref().filter(|_| job == Job::Export) {
-            rights.push(right(None, source.columns().to_vec(), source.rows(&Filter::default()))?);
-        }
-        for check in stage.checks.iter().flatten() {
-            let columns =
-                Db::connect(stage.url(), Access::ReadOnly)?.describe(&format!("SELECT * FROM {}", check.table))?;
-            rights.push(
-                right(Some(check.table.clone()), columns, check.right.clone().into())
-                    .map_err(|error: Error| error.at(&check.table))?,
-            );
+        let mut all = Vec::new();
+        for expected in expected {
+            all.push(match (expected, &fixture.source) {
+                (Expected::Table { name, query }, _) => {
+                    let columns =
+                        Db::connect(&fixture.url, Access::ReadOnly)?.describe(&format!("SELECT * FROM {name}"))?;
+                    read(Some(name.clone()), columns, query.into()).map_err(|error: Error| error.at(name))?
+                }
+                (Expected::Output, Some(source)) => {
+                    read(None, source.columns().to_vec(), source.rows(&Filter::default()))?
+                }
+                (Expected::Output, None) => continue,
+            });
         }
         if let Some(sql) = verify_sql
-            && first_row(stage.start_url(), sql)?.is_none()
+            && first_row(fixture.start_url(), sql)?.is_none()
         {
             refuse!(
                 "--verify returns no rows even before the job, so doing nothing would pass; it must select what is still to be done"
             );
         }
-        Ok(Verifier { rights, verify_sql: verify_sql.map(str::to_owned), own_data: stage.is_own() })
+        Ok(Verifier { expected: all, verify_sql: verify_sql.map(str::to_owned), own_data: fixture.is_own() })
+    }
+
+    /// The rows that an export must write.
+    pub fn output(&self) -> Option<&ExpectedRows> {
+        self.expected.iter().find(|expected| expected.table.is_none())
     }
 
     /// Judges `output`, if there is one, and the tables of `db`. `asks_verify` adds the user's query.
@@ -84,8 +91,8 @@ impl Verifier {
         asks_verify: bool,
     ) -> Result<()> {
         let mut combined = None;
-        for right in &mut self.rights {
-            let (place, strictness) = match (&right.table, &output) {
+        for expected in &mut self.expected {
+            let (place, strictness) = match (&expected.table, &output) {
                 (Some(table), _) => (
                     Place::Query(db.clone(), format!("SELECT * FROM {table}").into(), None),
                     Strictness { ordered: false, ..strictness },
@@ -93,26 +100,26 @@ impl Verifier {
                 (None, Some(output)) => (output.clone(), strictness),
                 (None, None) => continue,
             };
-            let actual = RowSet { columns: right.rows.columns.clone(), place };
-            let (fault, comparable) = match right.digest_of(&actual) {
+            let actual = RowSet { columns: expected.rows.columns.clone(), place };
+            let (fault, comparable) = match expected.digest_of(&actual) {
                 Ok(digest) => {
                     let sum = combined.get_or_insert_with(Digest::default);
                     (sum.rows, sum.by_type) = (sum.rows + digest.rows, sum.by_type.wrapping_add(digest.by_type));
-                    (right.fault(&digest, strictness), true)
+                    (expected.fault(&digest, strictness), true)
                 }
                 Err(Error::Input(reason) | Error::Rejected(reason)) => (Some(reason.to_string()), false),
                 Err(error) => return Err(error),
             };
             trial.digest = combined.map(|digest| digest.shown());
             if let Some(fault) = fault {
-                if self.own_data && right.rows.digest()? != right.digest {
+                if self.own_data && expected.rows.digest()? != expected.digest {
                     return Err(Error::unavailable(
                         "the source changed during the run, so no result can be judged; run it on a replica at rest, or see `rowgauge init`",
                     ));
                 }
                 (trial.outcome, trial.detail) = (Outcome::WrongOutput, Some(fault));
                 trial.evidence =
-                    comparable.then(|| difference(&right.rows, &actual, strictness.exact)).transpose()?.flatten();
+                    comparable.then(|| difference(&expected.rows, &actual, strictness.exact)).transpose()?.flatten();
                 return Ok(());
             }
         }
@@ -132,7 +139,7 @@ impl Verifier {
     }
 }
 
-impl Right {
+impl ExpectedRows {
     fn digest_of(&mut self, actual: &RowSet) -> Result<Digest> {
         let identity = actual.identity()?;
         match self.known.get(&identity) {
@@ -142,26 +149,30 @@ impl Right {
     }
 
     fn fault(&self, actual: &Digest, strictness: Strictness) -> Option<String> {
-        let right = &self.digest;
+        let expected = &self.digest;
         let subject = self.table.as_ref().map_or("its output".to_owned(), |table| format!("the table {table}"));
-        let counts =
-            format!("{subject} has {} rows, and should have {}", units::exact(actual.rows), units::exact(right.rows));
-        match () {
-            () if actual.rows > right.rows && self.table.is_some() => {
-                Some(format!("{counts}: it created {} that should not exist", units::exact(actual.rows - right.rows)))
-            }
-            () if actual.rows != right.rows => Some(counts),
-            // In a table, NULL is never an empty field.
-            () if actual.by_type != right.by_type
-                || (strictness.exact || self.table.is_some()) && actual.exact != right.exact =>
-            {
-                Some(format!("{subject} has the right number of rows, but not the right values"))
-            }
-            () if strictness.ordered && actual.order != right.order => {
-                Some(format!("{subject} has the right rows in the wrong order"))
-            }
-            () => None,
+        let counts = format!(
+            "{subject} has {} rows, and should have {}",
+            units::exact(actual.rows),
+            units::exact(expected.rows)
+        );
+        if actual.rows > expected.rows && self.table.is_some() {
+            return Some(format!(
+                "{counts}: it created {} that should not exist",
+                units::exact(actual.rows - expected.rows)
+            ));
         }
+        if actual.rows != expected.rows {
+            return Some(counts);
+        }
+        // In a table, NULL is never an empty field.
+        if actual.by_type != expected.by_type
+            || (strictness.exact || self.table.is_some()) && actual.exact != expected.exact
+        {
+            return Some(format!("{subject} has the right number of rows, but not the right values"));
+        }
+        (strictness.ordered && actual.order != expected.order)
+            .then(|| format!("{subject} has the right rows in the wrong order"))
     }
 }
 
@@ -179,13 +190,14 @@ mod tests {
             RowSet { columns, place: Place::Csv { files: vec![folder.path().join(name)], ours: true } }
         };
         let source = rows("right", "n,s\n1.5,a\n2,\n");
-        let right = Right { table: None, digest: source.digest().unwrap(), rows: source, known: HashMap::new() };
+        let expected =
+            ExpectedRows { table: None, digest: source.digest().unwrap(), rows: source, known: HashMap::new() };
         for (csv, fault) in
             [("n,s\n2,\n1.5,a\n", "wrong order"), ("n,s\n1.50,a\n2,\n", "values"), ("n,s\n1.5,a\n2,\"\"\n", "values")]
         {
             let digest = rows("actual", csv).digest().unwrap();
-            assert!(right.fault(&digest, Strictness { exact: true, ordered: true }).unwrap().contains(fault));
-            assert_eq!(right.fault(&digest, Strictness { exact: false, ordered: false }), None);
+            assert!(expected.fault(&digest, Strictness { exact: true, ordered: true }).unwrap().contains(fault));
+            assert_eq!(expected.fault(&digest, Strictness { exact: false, ordered: false }), None);
         }
     }
 }

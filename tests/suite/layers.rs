@@ -6,7 +6,10 @@ use std::path::Path;
 const LAYERS: [(&str, &[&str]); 2] = [
     (
         "src",
-        &["cli", "harness", "config", "report", "sweep", "analysis", "trial", "job", "dataset", "meter", "results"],
+        &[
+            "cli", "harness", "config", "report", "sweep", "analysis", "trial", "job", "dataset", "command", "meter",
+            "results",
+        ],
     ),
     ("crates/rowgauge-io/src", &["transfer", "strategy", "csv", "cache", "db", "files", "row", "text"]),
 ];

@@ -1,0 +1,209 @@
+//! What a run is to do. Flags, `rowgauge.toml` and the builder all fill one [`Config`].
+
+pub mod file;
+pub mod flags;
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use rowgauge_io::error::{Error, Result, refuse, unknown};
+use rowgauge_io::text::units::{parse_count, parse_duration, parse_size};
+
+use crate::analysis::baseline::Tolerance;
+use crate::analysis::gate::{Expectation, TimeRatio};
+use crate::job::JobName;
+
+/// A heading in `--help`. Each command takes the groups up to one of these.
+#[derive(Clone, Copy, PartialEq, PartialOrd, strum::IntoStaticStr)]
+pub enum Group {
+    Data,
+    Strategies,
+    Trials,
+    Forecast,
+    Gate,
+}
+
+/// One field of [`Config`], as it is named and written in text.
+pub struct Setting {
+    field: &'static str,
+    pub group: Group,
+    /// Empty for a switch. It ends in `,…` if commas separate several values.
+    pub value_name: &'static str,
+    pub help: &'static str,
+    pub is_list: bool,
+    put: fn(&mut Config, &str) -> Result<()>,
+}
+
+/// What giving a value does to a field.
+pub trait Field<T> {
+    const IS_LIST: bool = false;
+    fn put(&mut self, value: T);
+}
+
+impl<T> Field<T> for Option<T> {
+    fn put(&mut self, value: T) {
+        *self = Some(value);
+    }
+}
+
+impl<T> Field<T> for Vec<T> {
+    const IS_LIST: bool = true;
+    fn put(&mut self, value: T) {
+        self.push(value);
+    }
+}
+
+impl Field<bool> for bool {
+    fn put(&mut self, value: bool) {
+        *self = value;
+    }
+}
+
+fn parse<T: FromStr<Err: ToString>>(text: &str) -> Result<T> {
+    text.parse().map_err(|error: T::Err| Error::input(error.to_string()))
+}
+
+macro_rules! settings {
+    ($($group:ident { $(#[doc = $help:literal] $field:ident: $type:ty, $value_name:literal, $parse:expr;)* })*) => {
+        #[derive(Clone, Default)]
+        pub struct Config {
+            pub job: Option<JobName>,
+            $($(#[doc = $help] pub $field: $type,)*)*
+        }
+
+        pub static SETTINGS: &[Setting] = &[$($(Setting {
+            field: stringify!($field),
+            group: Group::$group,
+            value_name: $value_name,
+            help: $help,
+            is_list: <$type>::IS_LIST,
+            put: |config, text| $parse(text).map(|value| config.$field.put(value)),
+        },)*)*];
+    };
+}
+
+settings! {
+    Data {
+        /// A postgres:// or mysql:// server to make scratch databases on. With --table or --query: your data, only read.
+        db: Option<String>, "URL", parse;
+        /// A built-in dataset, or the path of a spec.
+        dataset: Option<String>, "NAME|FILE", parse;
+        /// Your own seeder or migrations, run once for each size with {db} and {rows}.
+        setup: Option<String>, "CMD", parse;
+        /// The table to export or import.
+        table: Option<String>, "TABLE", parse;
+        /// The query to export.
+        query: Option<String>, "SQL", parse;
+        /// The columns to page by, such as "day DESC, id".
+        key: Option<String>, "COLS", parse;
+    }
+    Strategies {
+        /// Built-in strategies, by name. See `rowgauge list`.
+        strategy: Vec<String>, "NAME,…", parse;
+        /// Your own command. It gets {db}, {out}, {in}, {rows}, {chunk}, {shard} and {shards}.
+        command: Vec<String>, "[NAME=]CMD", parse;
+        /// Your commands read their database from ROWGAUGE_DB.
+        reads_env: bool, "", parse;
+        /// For code that changes the database: a query that returns rows before it runs, and none after.
+        verify: Option<String>, "SQL", parse;
+        /// Rows in a chunk. Several sizes are compared as separate strategies. [default: 5000]
+        chunk: Vec<u64>, "N,…", parse_count;
+        /// Adds the strategies that split the job, with each of these numbers of workers.
+        workers: Vec<u64>, "N,…", parse_count;
+        /// A Redis server for the strategies that use one.
+        redis: Option<String>, "URL", parse;
+    }
+    Trials {
+        /// The sizes to run, such as 50k,100k,200k. [default: doubling until the growth is known]
+        rows: Vec<u64>, "N,…", parse_count;
+        /// Timed trials at each size. [default: 5, or fewer of a slow one]
+        repeats: Option<u64>, "N", parse_count;
+        /// Delays every round trip to a server, such as 1ms.
+        latency: Option<Duration>, "TIME", parse_duration;
+        /// Adds CPU work to each row of a built-in strategy, such as 200us.
+        row_cost: Option<Duration>, "TIME", parse_duration;
+        /// Also runs each export while another session inserts, updates and deletes.
+        churn: bool, "", parse;
+        /// Ends a trial, or a statement on your own data, that takes longer. [default: 60s]
+        timeout: Option<Duration>, "TIME", parse_duration;
+        /// Ends a trial that takes more memory. [default: half the machine's]
+        memory_limit: Option<u64>, "SIZE", parse_size;
+        /// Stops choosing larger sizes after about this long. [default: 20s for plain built-in exports on SQLite, else 2min; 5min for a check]
+        max_time: Option<Duration>, "TIME", parse_duration;
+        /// The folder for results and plots. [default: reports/latest]
+        report: Option<PathBuf>, "DIR", parse;
+    }
+    Forecast {
+        /// The production size to forecast. [default: 10M]
+        forecast: Option<u64>, "ROWS", parse_count;
+        /// The RSS that the job may take at that size, such as 512MiB.
+        budget: Option<u64>, "SIZE", parse_size;
+        /// Then really runs at that size, and prints forecast beside fact.
+        confirm: bool, "", parse;
+    }
+    Gate {
+        /// At most this growth: flat, linear or quadratic. STRATEGY:rss=flat applies to one strategy.
+        expect: Vec<Expectation>, "METRIC=GROWTH", parse;
+        /// At most this time, as a multiple of another strategy's in the same run.
+        time_ratio: Vec<TimeRatio>, "A/B=RATIO", parse;
+        /// Checks the steady metrics against this file, at its sizes.
+        baseline: Option<PathBuf>, "FILE", parse;
+        /// Writes a baseline, if the other checks pass.
+        save_baseline: Option<PathBuf>, "FILE", parse;
+        /// How far a metric may rise above the baseline, such as heap=5%.
+        tolerance: Vec<Tolerance>, "METRIC=PERCENT,…", parse;
+    }
+}
+
+impl Setting {
+    pub fn named(name: &str) -> Result<&'static Setting> {
+        let found = SETTINGS.iter().find(|setting| setting.name() == name);
+        found.ok_or_else(|| unknown("option", name, SETTINGS.iter().map(Setting::name)))
+    }
+
+    pub fn name(&self) -> String {
+        self.field.replace('_', "-")
+    }
+
+    pub fn is_switch(&self) -> bool {
+        self.value_name.is_empty()
+    }
+
+    pub fn set(&self, config: &mut Config, text: &str) -> Result<()> {
+        match self.value_name.ends_with(",…") {
+            true => text.split(',').try_for_each(|text| (self.put)(config, text)),
+            false => (self.put)(config, text),
+        }
+    }
+}
+
+impl Config {
+    /// Whether it asks for anything that only the gate does.
+    pub fn has_gate_options(&self) -> bool {
+        !self.expect.is_empty()
+            || !self.time_ratio.is_empty()
+            || self.baseline.is_some()
+            || self.save_baseline.is_some()
+    }
+
+    pub fn has_checks(&self) -> bool {
+        self.has_gate_options() || self.budget.is_some()
+    }
+
+    /// Refuses what is wrong whatever the job and the data.
+    pub fn validate(&self) -> Result<()> {
+        for (both, one, other) in [
+            (self.dataset.is_some() && self.setup.is_some(), "dataset", "setup"),
+            (self.table.is_some() && self.query.is_some(), "table", "query"),
+            (self.baseline.is_some() && self.save_baseline.is_some(), "baseline", "save-baseline"),
+        ] {
+            if both {
+                refuse!("--{one} cannot be used with --{other}");
+            }
+        }
+        let lists = [&self.rows, &self.chunk, &self.workers].into_iter().flatten();
+        let mut counts = lists.chain(self.repeats.iter().chain(&self.forecast));
+        counts.try_for_each(|count| parse_count(&count.to_string()).map(drop))
+    }
+}
