@@ -105,7 +105,7 @@ impl Sweep {
         Ok(fixture)
     }
 
-    /// Why an strategy cannot run on this data, if it cannot.
+    /// Why a strategy cannot run on this data, if it cannot.
     fn obstacle(&self, fixture: &Fixture, index: usize) -> Result<Option<String>> {
         let (strategy, name) = (&self.strategies[index], self.runner.job);
         let needs_right_result =

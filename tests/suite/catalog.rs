@@ -8,7 +8,7 @@ use crate::support::*;
 
 on!([postgres]:
     not_null_is_trusted_only_where_it_holds, a_key_that_may_repeat_loses_no_row, a_deferrable_key_orders_and_updates,
-    row_security_is_not_exported_as_the_table, row_security_and_views_take_imports, a_refused_copy_says_why,
+    row_security_is_not_exported_as_the_table, row_security_takes_imports, a_view_takes_imports, a_refused_copy_says_why,
     rules_run, sequences_move_however_a_column_comes_by_them, a_deferred_failure_moves_no_sequence,
     an_identity_that_is_always_generated_is_matched_by_another_key, a_foreign_table_is_rolled_back,
 );
@@ -168,9 +168,9 @@ fn an_upsert_minds_an_index_that_the_user_cannot_see(site: &Site) {
     assert_eq!(site.table("t"), "id,slot,n\n1,0,0\n");
 }
 
-fn row_security_and_views_take_imports(site: &Site) {
+fn row_security_takes_imports(site: &Site) {
     site.sql(
-        "CREATE TABLE t (id serial PRIMARY KEY, n int); ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE VIEW v AS SELECT * FROM t;
+        "CREATE TABLE t (id serial PRIMARY KEY, n int); ALTER TABLE t ENABLE ROW LEVEL SECURITY;
          CREATE POLICY adds ON t FOR INSERT WITH CHECK (true); CREATE POLICY few ON t USING (id < 3)",
     );
     let url = user(site, &["ALL ON t", "ALL ON t_id_seq"]);
@@ -178,8 +178,13 @@ fn row_security_and_views_take_imports(site: &Site) {
     import(Mode::Insert, "id,n\n1,0\n7,0\n");
     assert_eq!(site.rows("SELECT nextval('t_id_seq')"), ["8"]);
     import(Mode::Upsert, "id,n\n1,1\n2,1\n");
+    assert_eq!(site.table("t"), "id,n\n1,1\n2,1\n7,0\n");
+}
+
+fn a_view_takes_imports(site: &Site) {
+    site.sql("CREATE TABLE t (id serial PRIMARY KEY, n int); CREATE VIEW v AS SELECT * FROM t");
     site.import("id,n\n8,2\n9,2\n", "v", Mode::Insert, 9).unwrap();
-    assert_eq!(site.table("t"), "id,n\n1,1\n2,1\n7,0\n8,2\n9,2\n");
+    assert_eq!(site.table("t"), "id,n\n8,2\n9,2\n");
 }
 
 fn a_refused_copy_says_why(site: &Site) {
@@ -280,7 +285,9 @@ fn a_write_that_reaches_myisam_is_refused(site: &Site) {
     define(site, "CREATE PROCEDURE note(n INT) REPLACE log VALUES (n)");
     let import = |table| site.import("id\n1\n2\n2\n", table, Mode::Insert, 1);
     for view in ["v", "w"] {
-        refused(import(view), &["`log`, MyISAM"]);
+        let result = import(view);
+        assert_eq!(site.table("log"), "id\n", "rows of a failed import stayed");
+        refused(result, &["`log`, MyISAM"]);
     }
     let trigger = |body| define(site, &format!("CREATE TRIGGER g AFTER INSERT ON t FOR EACH ROW {body}"));
     for body in [

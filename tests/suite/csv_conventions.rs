@@ -7,7 +7,7 @@ use crate::csv_dialects::{reads, refuses};
 use crate::csv_files::shop;
 use crate::support::*;
 
-on!(every database: cells_that_disagree_are_both_shown);
+on!(every database: cells_that_disagree_are_both_shown, one_date_does_not_outvote_the_others);
 
 /// The header, 10,000 rows with these fields, and one with `last` on line 10002.
 fn long(header: &str, fields: &str, last: &str) -> String {
@@ -27,12 +27,17 @@ fn cells_that_disagree_are_both_shown(site: &Site) {
         ("id,price,b", ",1.250,", ",,\"3,75\"", ["1.250", "3,75"]),
         ("id;price;b;c", ";1,250;0,5;", ";;;3.75", ["0,5", "3.75"]),
         ("id,day", ",13/04/2024", ",04/13/2024", ["13/04/2024", "04/13/2024"]),
-        ("id,day", ",03/04/2024", ",04/13/2024", ["03/04/2024", "04/13/2024"]),
         ("id,day", ",03.04.2024", ",04.13.2024", ["03.04.2024", "04.13.2024"]),
         ("id,day,e,f", ",03/04/2024,13/04/2024,", ",,,04/13/2024", ["13/04/2024", "04/13/2024"]),
     ] {
         refuses(site, &long(header, fields, last), "", &["line 2,", "line 10002,", cells[0], cells[1]]);
     }
+}
+
+fn one_date_does_not_outvote_the_others(site: &Site) {
+    site.sql("CREATE TABLE t (id INT, day DATE)");
+    let file = long("id,day", ",03/04/2024", ",04/13/2024");
+    refuses(site, &file, "", &["line 2,", "line 10002,", "03/04/2024", "04/13/2024"]);
 }
 
 #[test]

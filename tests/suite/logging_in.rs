@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use crate::support::*;
 
 on!(servers: a_password_file_serves_trials_and_commands, a_client_certificate_logs_in, what_is_not_honoured_is_refused);
-on!([postgres]: the_password_file_follows_libpq, pgoptions_choose_the_schema, a_service_fills_in_the_url, system_cas_mean_verify_full, channel_binding_and_session_kind_are_checked, children_do_not_take_another_way_from_the_environment);
+on!([postgres]: the_password_file_follows_libpq, pgoptions_choose_the_schema, a_service_fills_in_the_url, system_cas_mean_verify_full, channel_binding_is_checked, the_kind_of_session_is_checked, children_do_not_take_another_way_from_the_environment);
+on!([postgres]: variables_that_are_not_honoured_are_refused);
 on!([mysql]: the_option_file_follows_mysql, other_password_plugins_log_in);
 
 /// It needs quoting or escaping in every kind of file.
@@ -139,8 +140,8 @@ fn a_client_certificate_logs_in(site: &Site) {
     site.sql(site.by_engine("", "DROP ROLE IF EXISTS certified; CREATE ROLE certified LOGIN CREATEDB", &mysql));
     let (url, certificate, key) = (url_for(site, &user), server_file("client.pem"), server_file("client.key"));
     says(who(site, &[], &format!("{url}?sslmode=require"), 3), &["cannot connect"]);
-    says(who(site, &[], &format!("{url}?sslcert={certificate}&sslkey=lost.key"), 2), &["cannot read", "lost.key"]);
     compares(site, &[], &format!("{url}?sslcert={certificate}&sslkey={key}"));
+    says(who(site, &[], &format!("{url}?sslcert={certificate}&sslkey=lost.key"), 2), &["cannot read", "lost.key"]);
 
     site.write(".my.cnf", format!("[client]\nssl-cert={certificate}\nssl_key={key}\n"));
     says(who(site, &[("PGSSLCERT", &certificate), ("PGSSLKEY", &key)], &url, 0), &["certified"]);
@@ -156,8 +157,11 @@ fn what_is_not_honoured_is_refused(site: &Site) {
     says(who(site, &[], &site.url.replace('@', &twice), 2), &["several hosts"]);
     if site.engine == Engine::Mysql {
         site.write(".my.cnf", "[client]\ntls-version=TLSv1.3\n");
-        return says(who(site, &[], &site.url, 2), &["`tls-version` in", ".my.cnf is not supported"]);
+        says(who(site, &[], &site.url, 2), &["`tls-version` in", ".my.cnf is not supported"]);
     }
+}
+
+fn variables_that_are_not_honoured_are_refused(site: &Site) {
     for (variable, value) in [
         ("PGSSLCRL", "revoked.pem"),
         ("PGSSLCRLDIR", "revoked"),
@@ -214,10 +218,13 @@ fn system_cas_mean_verify_full(site: &Site) {
     who(site, &[("PGSSLMODE", "verify-full")], &by_name, 0);
 }
 
-fn channel_binding_and_session_kind_are_checked(site: &Site) {
+fn channel_binding_is_checked(site: &Site) {
     who(site, &[], &format!("{}?channel_binding=require", site.url), 0);
     let unencrypted = format!("{}?sslmode=disable", site.url);
     says(who(site, &[("PGCHANNELBINDING", "require")], &unencrypted, 3), &["channel binding"]);
+}
+
+fn the_kind_of_session_is_checked(site: &Site) {
     let kinds =
         [("read-write", 0), ("primary", 0), ("prefer-standby", 0), ("read-only", 3), ("standby", 3), ("odd", 2)];
     for (kind, status) in kinds {

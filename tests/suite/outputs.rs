@@ -12,8 +12,25 @@ const CHECK: &str = "check --strategy cursor --rows 50 --repeats 1 --budget 100G
 #[track_caller]
 fn spares(site: &Site, line: &str, file: &str, message: &str) {
     let before = std::fs::read(site.path(file)).ok();
-    says(site.run(line, 2), &[message]);
+    let output = site.command(line).output().unwrap();
     assert!(std::fs::read(site.path(file)).ok() == before, "{line} changed {file}");
+    says(printed(output, 2), &[message]);
+}
+
+#[test]
+fn a_baseline_never_replaces_the_database_that_is_read() {
+    let site = Site::sqlite();
+    site.seed("people", 50);
+    let check = "check --strategy cursor --rows 50 --repeats 1 --db DB --table people --save-baseline site.db";
+    spares(&site, check, "site.db", "the database itself");
+}
+
+#[test]
+fn a_report_never_replaces_a_users_page() {
+    let site = Site::sqlite();
+    std::fs::create_dir(site.path("site")).unwrap();
+    site.write("site/index.html", "<h1>Mine</h1>");
+    spares(&site, &format!("{CHECK} --report site"), "site/index.html", "that rowgauge wrote");
 }
 
 #[test]
@@ -43,7 +60,6 @@ fn no_output_replaces_a_database() {
     for file in ["link", "dangling", "other.db-wal", "other.db-shm", "other.db-journal"] {
         spares(&site, &format!("{export} {file}"), file, "SQLite database");
     }
-    spares(&site, &format!("{CHECK} --db DB --table people --save-baseline site.db"), "site.db", "the database itself");
     spares(&site, "merge part.csv --out part.csv.part.json", "part.csv.part.json", "one of the parts");
 }
 

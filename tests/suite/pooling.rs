@@ -72,3 +72,14 @@ fn a_signal_cancels_a_pooled_postgres_statement_and_the_pooler_lives() {
         assert_eq!(text(Export::new(&url, Selection::query("SELECT 1 AS one"))).unwrap(), "one\n1\n");
     }
 }
+
+#[test]
+#[ignore = "needs PgBouncer: run scripts/test"]
+fn others_can_write_to_postgres_after_a_pooled_export() {
+    let site = Site::new(Engine::Postgres);
+    site.sql("CREATE TABLE t (id INT PRIMARY KEY)");
+    let url = pooled(&site);
+    assert_eq!(text(Export::new(&url, Selection::table("t"))).unwrap(), "id\n");
+    printed(Command::new("psql").args(["-X", &url, "-c", "INSERT INTO t VALUES (1)"]).output().unwrap(), 0);
+    assert_eq!(site.table("t"), "id\n1\n");
+}

@@ -11,10 +11,12 @@ use crate::support::*;
 on!([postgres]:
     money_is_read_alike_in_every_locale,
     values_survive_a_database_with_other_spellings,
-    an_export_outlasts_every_timeout_of_the_server,
+    a_slow_statement_outlasts_every_timeout_of_the_server,
+    a_slow_reader_outlasts_every_timeout_of_the_server,
     scratch_outlasts_a_timeout_on_idle_sessions,
+    scratch_is_removed_after_a_long_wait,
 );
-on!([mysql]: a_cut_result_is_never_exported);
+on!([mysql]: a_cut_result_is_never_exported, a_long_group_concat_is_exported_whole);
 
 /// A database on the spare server, whose global settings are changed until it is dropped.
 struct Unusual {
@@ -30,14 +32,13 @@ impl Unusual {
         let _alone = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
         let site = Site::on(Engine::Mysql, "ROWGAUGE_TEST_MYSQL_SPARE");
         site.sql(tables);
-        let mut restore = vec!["DO 0".to_owned()];
-        for (name, value) in settings {
-            if !site.rows(&format!("SHOW GLOBAL VARIABLES LIKE '{name}'")).is_empty() {
-                site.sql(&format!("SET GLOBAL {name} = {value}"));
-                restore.push(format!("SET GLOBAL {name} = DEFAULT"));
-            }
-        }
-        Unusual { site, restore: restore.join("; "), _alone }
+        // Asked before any is changed, since a setting may break the question.
+        let exists = |name| !site.rows(&format!("SHOW GLOBAL VARIABLES LIKE '{name}'")).is_empty();
+        let known: Vec<_> = settings.iter().filter(|(name, _)| exists(name)).collect();
+        let restore = known.iter().map(|(name, _)| format!("SET GLOBAL {name} = DEFAULT; ")).collect::<String>();
+        let unusual = Unusual { site, restore: restore + "DO 0", _alone };
+        known.iter().for_each(|(name, value)| unusual.site.sql(&format!("SET GLOBAL {name} = {value}")));
+        unusual
     }
 }
 
@@ -50,6 +51,19 @@ impl Drop for Unusual {
 fn numbers(rows: u32) -> String {
     let values: Vec<_> = (1..=rows).map(|id| format!("({id}, 'a')")).collect();
     format!("CREATE TABLE t (id INT PRIMARY KEY, v CHAR(3)); INSERT INTO t VALUES {}", values.join(","))
+}
+
+#[test]
+#[ignore = "needs MariaDB: run scripts/test"]
+fn mysql_exports_more_rows_than_its_select_limit() {
+    let Unusual { site, .. } = &Unusual::mysql(&numbers(900), &[("sql_select_limit", "100")]);
+    assert_eq!(site.table("t").lines().skip(1).count(), 900);
+}
+
+fn a_long_group_concat_is_exported_whole(site: &Site) {
+    site.sql(&numbers(900));
+    let joined = "SELECT GROUP_CONCAT(REPEAT(v, 2000) SEPARATOR '') AS v FROM t";
+    assert_eq!(text(site.export(Selection::query(joined))).unwrap().matches('a').count(), 1_800_000);
 }
 
 #[test]
@@ -208,10 +222,14 @@ fn timeouts(site: &Site) -> Vec<String> {
     site.rows(&format!("SELECT name || ' = 300' FROM pg_settings WHERE name IN ({names})"))
 }
 
-fn an_export_outlasts_every_timeout_of_the_server(site: &Site) {
-    site.sql("CREATE TABLE t AS SELECT id, repeat('x', 200) AS v FROM generate_series(1, 1000) id; ALTER TABLE t ADD PRIMARY KEY (id)");
+fn a_slow_statement_outlasts_every_timeout_of_the_server(site: &Site) {
     set_for_database(site, &timeouts(site).iter().map(String::as_str).collect::<Vec<_>>());
     assert_eq!(text(site.export(Selection::query("SELECT pg_sleep(0.5)::text AS v"))).unwrap(), "v\n\"\"\n");
+}
+
+fn a_slow_reader_outlasts_every_timeout_of_the_server(site: &Site) {
+    site.sql("CREATE TABLE t AS SELECT id, repeat('x', 200) AS v FROM generate_series(1, 1000) id; ALTER TABLE t ADD PRIMARY KEY (id)");
+    set_for_database(site, &timeouts(site).iter().map(String::as_str).collect::<Vec<_>>());
     let pages = site.export(Selection::table("t")).strategy(ExportStrategy::Keyset).chunk(100);
     assert_eq!(pages.to_writer(SlowReader(Vec::new())).unwrap().rows, 1000);
 }
@@ -225,4 +243,13 @@ fn scratch_outlasts_a_timeout_on_idle_sessions(site: &Site) {
     site.run(&format!("compare SERVER --rows 10 --repeats 1 --command 'sh waits {{db}} {ROWGAUGE}'"), 0);
     let databases = site.rows("SELECT datname FROM pg_database");
     assert!(site.read("names").lines().all(|name| !databases.iter().any(|database| database == name)));
+}
+
+fn scratch_is_removed_after_a_long_wait(site: &Site) {
+    let idle: Vec<_> = timeouts(site).into_iter().filter(|timeout| timeout.starts_with("idle")).collect();
+    set_for_database(site, &idle.iter().map(String::as_str).collect::<Vec<_>>());
+    site.write("waits", "echo \"${1##*/}\" > name; sleep 1; exit 1");
+    site.run("compare SERVER --rows 10 --setup 'sh waits {db}'", 3);
+    let name = site.read("name").trim().to_owned();
+    assert!(!site.rows("SELECT datname FROM pg_database").contains(&name), "{name} was left behind");
 }

@@ -1,11 +1,13 @@
 //! An export is one state of the data, whatever is done to its tables meanwhile.
 
+use std::io::Write;
+
 use rowgauge::{Cursor, Db, ExportStrategy, Reader, Selection, Source};
 
 use crate::support::*;
 
 on!([postgres]: an_export_waits_out_a_rewrite, a_rewrite_that_cannot_be_locked_out_fails_the_export, a_lone_copy_waits_out_a_rewrite);
-on!([mysql]: a_table_without_snapshots_is_read_in_one_statement);
+on!([mysql]: a_table_without_snapshots_is_read_in_one_statement, an_aria_table_is_never_exported_in_two_states);
 
 const ROWS: u64 = 120_000;
 
@@ -89,5 +91,37 @@ fn a_table_without_snapshots_is_read_in_one_statement(site: &Site) {
         }
         let exported = site.export(selection).workers(2).to_writer(std::io::sink()).unwrap();
         assert_eq!((exported.rows, exported.workers), (3, 1));
+    }
+}
+
+/// Updates every row of `t` when the first bytes of the export arrive.
+struct Updater<'a>(&'a Site, Vec<u8>);
+
+impl Write for Updater<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.1.is_empty() {
+            self.0.sql("UPDATE t SET state = 'after'");
+        }
+        self.1.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+fn an_aria_table_is_never_exported_in_two_states(site: &Site) {
+    let engine = if site.rows("SELECT VERSION()")[0].contains("MariaDB") { "Aria" } else { "MyISAM" };
+    let rows: Vec<_> = (1..=2000).map(|id| format!("({id}, 'before', REPEAT('x', 500))")).collect();
+    site.sql(&format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, state TEXT, filler TEXT) ENGINE = {engine}; INSERT INTO t VALUES {}",
+        rows.join(",")
+    ));
+    for strategy in [ExportStrategy::Keyset, ExportStrategy::RangeShards] {
+        let mut out = Updater(site, Vec::new());
+        let result = site.export(Selection::table("t")).strategy(strategy).chunk(100).to_writer(&mut out);
+        let written = String::from_utf8(out.1).unwrap();
+        assert!(!(written.contains("before") && written.contains("after")), "{strategy:?} mixed two states");
+        refused(result, &[engine, "no snapshots"]);
     }
 }

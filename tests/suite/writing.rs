@@ -266,7 +266,7 @@ fn writers_in_opposite_orders_both_finish(site: &Site) {
 
 on!(servers: every_type_that_narrows_is_checked);
 on!([postgres]: a_nul_is_named_with_its_column);
-on!([mysql]: long_values_are_updated_whole);
+on!([mysql]: text_over_64_kib_is_updated_whole, long_values_are_updated_whole);
 
 fn every_type_that_narrows_is_checked(site: &Site) {
     // A type, a value that it keeps, and one that it would change.
@@ -333,6 +333,12 @@ fn a_nul_is_named_with_its_column(site: &Site) {
     for mode in [Mode::Insert, Mode::Upsert, Mode::Update] {
         refused(site.import("id,text,note\n1,a,b\n2,a,b\0c\n", "t", mode, 9), &["line 3, column `note`", "NUL"]);
     }
+}
+
+fn text_over_64_kib_is_updated_whole(site: &Site) {
+    site.sql("CREATE TABLE t (id INT PRIMARY KEY, v LONGTEXT); INSERT INTO t (id) VALUES (1), (2)");
+    site.import(format!("id,v\n1,a\n2,{}\n", "x".repeat(70_000)), "t", Mode::Update, 9).unwrap();
+    assert_eq!(site.rows("SELECT LENGTH(v) FROM t ORDER BY id"), ["1", "70000"]);
 }
 
 fn long_values_are_updated_whole(site: &Site) {
