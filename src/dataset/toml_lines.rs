@@ -9,10 +9,8 @@ pub struct Lines<'a>(pub &'a str);
 
 impl Lines<'_> {
     pub fn at(&self, span: Range<usize>, error: Error) -> Error {
-        error.at(format_args!(
-            "line {}",
-            self.0.as_bytes()[..span.start].iter().filter(|&&byte| byte == b'\n').count() + 1
-        ))
+        let line = memchr::memchr_iter(b'\n', &self.0.as_bytes()[..span.start]).count() as u64 + 1;
+        error.at(format_args!("line {line}")).located(Some(line), None)
     }
 
     pub fn read<T, U>(&self, value: &Spanned<T>, read: impl FnOnce(&T) -> Result<U>) -> Result<U> {

@@ -61,3 +61,10 @@ fn debug_shows_no_password() {
     let shown = format!("{:?}", (Export::new(url, Selection::table("orders")), Import::new(url, "people")));
     assert!(shown.contains("orders") && shown.contains("people") && !shown.contains("hunter22"), "{shown}");
 }
+
+#[test]
+fn a_spec_error_has_its_line() {
+    let site = Site::new(Engine::Sqlite);
+    let path = site.write("spec.toml", "\n\nnot toml\n");
+    assert_eq!(rowgauge::Dataset::load(path.to_str().unwrap()).unwrap_err().line(), Some(3));
+}

@@ -80,19 +80,8 @@ impl_debug!(Export<'a> { selection, strategy, chunk, workers, shard, run, resume
 impl<'a> Export<'a> {
     /// Exports `selection` from the database at `url`, in a read-only session.
     pub fn new(url: &str, selection: Selection) -> Export<'a> {
-        let (spreadsheet, counter) = Default::default();
-        Export {
-            url: url.to_owned(),
-            selection,
-            strategy: None,
-            chunk: None,
-            workers: None,
-            shard: None,
-            run: None,
-            resume: false,
-            spreadsheet,
-            counter,
-        }
+        let (strategy, chunk, workers, shard, run, resume, spreadsheet, counter) = Default::default();
+        Export { url: url.to_owned(), selection, strategy, chunk, workers, shard, run, resume, spreadsheet, counter }
     }
 
     /// Reads in this way, and not in the fastest that is right for the source.
