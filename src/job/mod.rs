@@ -35,7 +35,7 @@ pub use self::task::{COPY_TABLE, REDIS_VARIABLE, Task};
     strum::EnumString,
     strum::EnumMessage,
     strum::IntoStaticStr,
-    VariantArray,
+    VariantArray
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
