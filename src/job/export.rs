@@ -11,7 +11,7 @@ use rowgauge_io::strategy::ExportStrategy as By;
 use rowgauge_io::strategy::range_shards::Ranges;
 use rowgauge_io::strategy::shared_output::SharedOutput;
 use rowgauge_io::strategy::workers::{self, Worker};
-use rowgauge_io::strategy::{Cursor, Keyset, TableWriter, modulo};
+use rowgauge_io::strategy::{Cursor, Keyset, TableWriter, csv_writer, modulo};
 
 use super::Need::{self, Chunk, Key, NoOrder, Reading, TotalOrder, VisibleKey, Workers};
 use super::{COPY_TABLE, Expected, Job, Strategy, Task};
@@ -59,6 +59,13 @@ fn strategies() -> Vec<Strategy> {
             "By default, unless one long-open statement would hold back other sessions.",
             &[],
             |task| read(task, By::Cursor),
+        ),
+        to_file(
+            "csv-writer",
+            "Streams one statement through the csv crate's writer, which writes NULL as an empty string.",
+            "In your own Rust code, where that difference does not matter.",
+            &[Need::OtherSpelling],
+            |task| csv_writer::export(task.cursor()?, task.create_out()?, || task.row_cost.spend()),
         ),
         to_file(
             "copy",

@@ -54,6 +54,8 @@ pub enum Need {
     Ranges,
     /// It does not keep the order of the rows.
     NoOrder,
+    /// It does not spell values exactly as rowgauge does.
+    OtherSpelling,
 }
 
 impl Strategy {

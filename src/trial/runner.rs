@@ -36,8 +36,9 @@ impl Runner {
         let db = if changes_nothing || fixture.is_own() { fixture.url.clone() } else { fixture.fresh_copy(self)? };
         let copy_url = if copies { fixture.fresh_copy_table(&db, &self.folder)? } else { db.clone() };
         let files = self.output_files(strategy);
+        let exact = strategy.is_built_in() && !strategy.needs(Need::OtherSpelling);
         let output = match strategy.destination {
-            Destination::File => Some(Place::Csv { files: files.clone(), ours: strategy.is_built_in() }),
+            Destination::File => Some(Place::Csv { files: files.clone(), ours: exact }),
             Destination::Table => {
                 copies.then(|| Place::Query(copy_url.clone(), format!("SELECT * FROM {COPY_TABLE}").into(), None))
             }
@@ -77,8 +78,7 @@ impl Runner {
             if trial.outcome == Outcome::Ok {
                 let ordered =
                     fixture.source.as_ref().is_some_and(|source| source.is_ordered()) && !strategy.needs(Need::NoOrder);
-                let strictness =
-                    Strictness { exact: strategy.is_built_in(), ordered: ordered && strategy.is_built_in() };
+                let strictness = Strictness { exact, ordered: ordered && strategy.is_built_in() };
                 fixture.verifier.judge(&mut trial, &db, output, strictness, !strategy.is_built_in() || !exports)?;
             }
         }
