@@ -23,6 +23,7 @@ mod outputs;
 mod paging;
 mod plans;
 mod pooling;
+mod report_snapshots;
 mod reports;
 mod round_trip;
 mod settings;
