@@ -10,7 +10,7 @@ use rowgauge_io::text::units;
 use serde::{Deserialize, Serialize};
 
 use super::gate::{self, check};
-use crate::results::{Check, Figures, Growth, Metric, Results, Status, StrategyResult, serialize_figures};
+use crate::results::{Check, Figures, Growth, Metric, Results, Status, StrategyResult, WorkUnit, serialize_figures};
 
 const FORMAT: u32 = 1;
 /// As many as growth is judged on.
@@ -28,7 +28,7 @@ pub struct Baseline {
 #[derive(Serialize, Deserialize)]
 pub struct Recorded {
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    work_unit: Option<String>,
+    work_unit: Option<WorkUnit>,
     growth: BTreeMap<Metric, Growth>,
     pub points: Vec<RecordedPoint>,
 }
@@ -97,10 +97,7 @@ impl Baseline {
                     .map(|(&metric, value)| (metric, value.round()))
                     .collect(),
             });
-            (
-                strategy.name.clone(),
-                Recorded { work_unit: strategy.work_unit.clone(), growth, points: points.collect() },
-            )
+            (strategy.name.clone(), Recorded { work_unit: strategy.work_unit, growth, points: points.collect() })
         };
         Baseline {
             format: FORMAT,
@@ -133,7 +130,7 @@ impl Baseline {
         for (name, recorded) in &self.strategies {
             match results.strategy(name) {
                 None => checks.push(check(name, "presence", Status::Failed, "it is in the baseline, and was not run")),
-                Some(strategy) => checks.extend(recorded.check(strategy, tolerances, self.engine != "SQLite")),
+                Some(strategy) => checks.extend(recorded.check(strategy, tolerances, results.options.on_server)),
             }
         }
         let new = results.strategies.iter().filter(|strategy| !self.strategies.contains_key(&strategy.name));
@@ -188,7 +185,7 @@ impl Recorded {
                         (before * metric.tolerance().unwrap_or(0.0)).max(jitter(metric, before, strategy, on_server))
                     }
                 };
-                let (status, message) = match now.get(metric) {
+                let judgement = match now.get(metric) {
                     None => (Status::Undecided, format!("was {}, and is no longer measured", metric.format(before))),
                     Some(after) => (
                         if after <= before + allowed { Status::Passed } else { Status::Failed },
@@ -201,7 +198,7 @@ impl Recorded {
                         ),
                     ),
                 };
-                checks.push(check(name, format!("{metric} at {rows}"), status, message));
+                checks.push(gate::metric_check(name, metric, &format!("at {rows}"), judgement));
             }
         }
         checks

@@ -2,13 +2,13 @@
 
 use super::model::Curve;
 use super::series::{self, Sample, curvature, exponent, slope};
-use crate::results::metric::BYTES_READ;
-use crate::results::{Growth, Metric, StrategyResult};
+
+use crate::results::{Growth, Metric, StrategyResult, WorkUnit};
 
 pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> Option<Curve> {
     let mut samples = series::telling(strategy, measured);
     // While the table fits SQLite's cache, reading it again reads no bytes.
-    let in_bytes = metric == Metric::DbWork && strategy.work_unit.as_deref() == Some(BYTES_READ);
+    let in_bytes = strategy.work_unit_of(metric) == Some(WorkUnit::BytesRead);
     if in_bytes {
         samples.retain(|sample| !sample.fits_cache);
     }

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::model::Curve;
 use super::series::{self, Sample, exponent};
-use crate::results::metric::ROWS_EXAMINED;
-use crate::results::{Growth, Metric, StrategyResult};
+use crate::results::{Growth, Metric, StrategyResult, WorkUnit};
 
 /// How far the speed of a shared machine drifts between one minute and the next.
 const DRIFT: f64 = 0.28;
@@ -76,7 +75,7 @@ fn shape(
         };
     }
     // A server's work is not the client's CPU.
-    let in_process = strategy.work_unit.as_deref() != Some(ROWS_EXAMINED);
+    let in_process = strategy.work_unit != Some(WorkUnit::RowsExamined);
     let counts = [Metric::Statements, Metric::RoundTrips, Metric::Allocations]
         .into_iter()
         .chain((metric == Metric::Time || in_process).then_some(Metric::DbWork));

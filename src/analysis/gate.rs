@@ -106,7 +106,7 @@ pub fn growth(strategy: &StrategyResult, metric: Metric, at_most: Growth, origin
         })
         .collect();
     let figures = figures[figures.len().saturating_sub(3)..].join(", ");
-    let (status, message) = match strategy.growth.get(&metric) {
+    let judgement = match strategy.growth.get(&metric) {
         None => (Status::Undecided, format!("{origin} {at_most}, but it was not measured")),
         Some(Growth::Unclear) => {
             (Status::Undecided, format!("{origin} {at_most}, now unclear ({figures}); larger sizes would tell"))
@@ -116,14 +116,14 @@ pub fn growth(strategy: &StrategyResult, metric: Metric, at_most: Growth, origin
             format!("{origin} {at_most}, now {found} ({figures})"),
         ),
     };
-    check(&strategy.name, format!("{metric} growth"), status, message)
+    metric_check(&strategy.name, metric, "growth", judgement)
 }
 
 pub fn budget(strategy: &StrategyResult, rows: u64, budget: u64) -> Check {
     let (budget, limit) = (budget as f64, units::bytes(budget as f64));
     let measured = strategy.ok_points().chain(&strategy.confirmed).filter(|point| point.rows <= rows);
     let over = measured.filter_map(|point| Some((point.rows, point.get(Metric::Rss)?))).find(|&(_, rss)| rss > budget);
-    let (status, message) = match (strategy.estimate(Metric::Rss), over) {
+    let judgement = match (strategy.estimate(Metric::Rss), over) {
         (_, Some((rows, rss))) => (
             Status::Failed,
             format!("the budget is {limit}, and it took {} at {}", units::bytes(rss), units::rows(rows)),
@@ -151,7 +151,7 @@ pub fn budget(strategy: &StrategyResult, rows: u64, budget: u64) -> Check {
             )
         }
     };
-    check(&strategy.name, format!("rss at {}", units::rows(rows)), status, message)
+    metric_check(&strategy.name, Metric::Rss, &format!("at {}", units::rows(rows)), judgement)
 }
 
 /// The two ran in turn, so each pair of trials shared the machine's mood.
@@ -171,12 +171,12 @@ pub fn time_ratio(results: &Results, ratio: &TimeRatio) -> Check {
             .collect();
         Some((median(&mut ratios), own.rows))
     };
-    let (status, message) = match measure() {
+    let judgement = match measure() {
         None => (Status::Undecided, "the two did not finish at a common size".to_owned()),
         Some((found, rows)) => (
             if found <= ratio.at_most { Status::Passed } else { Status::Failed },
             format!("expected at most {}x, now {}x at {}", ratio.at_most, units::figure(found), units::rows(rows)),
         ),
     };
-    check(&ratio.strategy, format!("time against {}", ratio.reference), status, message)
+    metric_check(&ratio.strategy, Metric::Time, &format!("against {}", ratio.reference), judgement)
 }

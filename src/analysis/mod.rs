@@ -1,13 +1,13 @@
 //! Growth, forecast, verdict and gate: pure functions of results.
 
 pub mod baseline;
+pub mod convergence;
 mod counter;
 mod duration;
 pub mod gate;
 mod memory;
 pub mod model;
 mod series;
-pub mod standing;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -60,9 +60,7 @@ fn add_speed_ups(strategies: &mut [StrategyResult]) {
         let alone = all
             .iter()
             .find(|other| other.does == strategy.does && other.chunk == strategy.chunk && other.workers == Some(1));
-        let Some(alone) =
-            alone.or_else(|| all.iter().find(|other| matches!(other.name.as_str(), "cursor" | "batched-update")))
-        else {
+        let Some(alone) = alone.or_else(|| all.iter().find(|other| other.is_serial_reference)) else {
             continue;
         };
         for point in &mut strategy.points {

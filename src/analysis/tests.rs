@@ -189,3 +189,15 @@ fn a_pick_is_provisional_while_a_faster_strategy_is_unclear() {
     let text = |micros| verdict(vec![strategy("open", &DOUBLING, &curves), rival("walk", 10.0, 0.0, micros)], None).1;
     assert!(text(3.0).contains("provisional: open ran faster") && !text(0.5).contains("provisional"));
 }
+
+#[test]
+fn stored_measurements_give_the_stored_conclusions() {
+    for name in ["compare", "failed-check", "wrong-output"] {
+        let stored = Results::load(format!("{}/tests/samples/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let mut again = stored.clone();
+        let points = again.strategies.iter_mut().flat_map(|strategy| &mut strategy.points);
+        points.for_each(|point| _ = point.metrics.remove(&SpeedUp));
+        super::conclude(&mut again);
+        assert_eq!(serde_json::json!(again), serde_json::json!(stored), "{name}");
+    }
+}

@@ -10,7 +10,7 @@ use crate::analysis::gate;
 use crate::config::Config;
 use crate::job::{Code, Strategy};
 use crate::report::files;
-use crate::results::{Check, Results, Status};
+use crate::results::{Check, Metric, Results, Status};
 
 /// Enough for a median of RSS. Time is rarely gated, and then gets the usual number.
 const REPEATS_WITHOUT_TIME: u64 = 3;
@@ -128,7 +128,7 @@ impl Session {
     fn point_to_profile(&self, results: &Results, checks: &mut [Check]) {
         for (result, strategy) in results.strategies.iter().zip(&self.sweep.strategies) {
             let on_heap = |check: &&mut Check| {
-                check.strategy == strategy.name && check.status == Status::Failed && check.subject.starts_with("heap")
+                check.strategy == strategy.name && check.status == Status::Failed && check.metric == Some(Metric::Heap)
             };
             let Some((check, point)) = checks.iter_mut().rfind(on_heap).zip(result.last_ok()) else { continue };
             let next = match strategy.code {

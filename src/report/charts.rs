@@ -7,7 +7,7 @@ use super::axis::Axis;
 use super::chart::{Chart, Series};
 use crate::analysis::model::Models;
 use crate::results::metric::Unit;
-use crate::results::{Estimate, Metric, Outcome, Point, Results, StrategyResult};
+use crate::results::{Estimate, Metric, Outcome, Point, Results, StrategyResult, WorkUnit};
 
 fn series(results: &Results, fill: impl Fn(&StrategyResult, Series) -> Option<Series>) -> Vec<Series> {
     let one = |(index, strategy): (usize, &StrategyResult)| {
@@ -92,12 +92,11 @@ fn extension(strategy: &StrategyResult, metric: Metric, from: f64, to: f64) -> V
 }
 
 /// A metric against rows. For `db_work`, only the strategies that count in `unit`.
-pub fn growth(results: &Results, metric: Metric, unit: Option<&str>) -> Option<Chart> {
+pub fn growth(results: &Results, metric: Metric, unit: Option<WorkUnit>) -> Option<Chart> {
     let series = series(results, |strategy, series| {
         let measured = |point: &Point| Some((point.rows as f64, point.get(metric)?));
         let line: Vec<_> = strategy.ok_points().filter_map(measured).collect();
-        let &(last_rows, last_value) =
-            line.last().filter(|_| unit.is_none() || unit == strategy.work_unit.as_deref())?;
+        let &(last_rows, last_value) = line.last().filter(|_| unit == strategy.work_unit_of(metric))?;
         let onward = extension(strategy, metric, last_rows, results.options.forecast as f64);
         let failed_at = |point: &Point| match (point.outcome, metric) {
             (Outcome::OutOfMemory, Metric::Rss) => results.options.memory_limit as f64,
@@ -139,11 +138,7 @@ pub fn growth(results: &Results, metric: Metric, unit: Option<&str>) -> Option<C
 
 /// Every chart of a metric: one, or for `db_work` one for each unit.
 pub fn all_of(results: &Results, metric: Metric) -> Vec<Chart> {
-    let mut units: Vec<_> = results
-        .strategies
-        .iter()
-        .map(|strategy| strategy.work_unit.as_deref().filter(|_| metric == Metric::DbWork))
-        .collect();
+    let mut units: Vec<_> = results.strategies.iter().map(|strategy| strategy.work_unit_of(metric)).collect();
     units.retain(|unit| unit.is_some() || metric != Metric::DbWork);
     units.sort_unstable();
     units.dedup();

@@ -18,10 +18,12 @@ pub fn csv(results: &Results) -> String {
     ];
     for strategy in &results.strategies {
         for point in strategy.points.iter().chain(&strategy.confirmed) {
-            let (digest, unit) =
-                (point.digest.as_deref().unwrap_or_default(), strategy.work_unit.as_deref().unwrap_or_default());
+            let (digest, unit) = (
+                point.digest.as_deref().unwrap_or_default(),
+                strategy.work_unit.map(|unit| unit.to_string()).unwrap_or_default(),
+            );
             let about =
-                [&results.job, &strategy.name, &point.rows.to_string(), &point.outcome.to_string(), digest, unit]
+                [&results.job, &strategy.name, &point.rows.to_string(), &point.outcome.to_string(), digest, &unit]
                     .map(text);
             let figures =
                 Metric::ALL.iter().map(|&metric| point.get(metric).map(|value| value.to_string()).unwrap_or_default());
@@ -60,10 +62,8 @@ pub fn bencher(results: &Results) -> String {
             let measure = |(metric, value): (&Metric, &f64)| {
                 // Bencher plots a measure across benchmarks, so each unit of work is a measure of its own.
                 let unit = strategy
-                    .work_unit
-                    .as_ref()
-                    .filter(|_| *metric == Metric::DbWork)
-                    .map(|unit| format!("_{}", unit.to_lowercase().replace(' ', "_")));
+                    .work_unit_of(*metric)
+                    .map(|unit| format!("_{}", unit.to_string().to_lowercase().replace(' ', "_")));
                 let mut figure = json!({ "value": value });
                 if let Some(samples) = point.samples.get(metric).filter(|samples| samples.len() > 1) {
                     figure["lower_value"] = samples.iter().copied().fold(*value, f64::min).into();

@@ -64,7 +64,9 @@ fn metrics(results: &Results, strategy: &StrategyResult) -> Option<Table> {
     let label =
         |metric: Metric| strategy.work_unit.as_deref().filter(|_| metric == Metric::DbWork).unwrap_or(metric.label());
     Table::new("")
-        .with("metric", false, &measured, |&(metric, _)| Some(label(metric).into()))
+        .with("metric", false, &measured, |&(metric, _)| {
+            Some(tables::label(metric, strategy.work_unit_of(metric)).into())
+        })
         .with(&format!("at {}", units::rows(point.rows)), true, &measured, |&(metric, value)| {
             Some(metric.format(value).into())
         })

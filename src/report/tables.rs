@@ -4,7 +4,7 @@ use rowgauge_io::text::units;
 
 use super::cells::{Cell, Table, Tone};
 use crate::results::metric::Nature;
-use crate::results::{Destination, Estimate, Growth, Metric, Outcome, Point, Results, StrategyResult};
+use crate::results::{Destination, Estimate, Growth, Metric, Outcome, Point, Results, StrategyResult, WorkUnit};
 
 pub const HEADLINE: [Metric; 4] = [Metric::Rss, Metric::Heap, Metric::Time, Metric::RowsPerSecond];
 
@@ -49,19 +49,18 @@ fn with_outcome(table: Table, results: &Results) -> Table {
     )
 }
 
-/// The unit of `db_work`, if every strategy counts in the same one.
-pub fn common_work_unit(results: &Results) -> Option<&str> {
-    let mut units = results.strategies.iter().filter_map(|strategy| strategy.work_unit.as_deref());
-    let first = units.next()?;
-    units.all(|unit| unit == first).then_some(first)
+/// For `db_work`, its unit if every strategy counts in the same one.
+fn common_work_unit(results: &Results, metric: Metric) -> Option<WorkUnit> {
+    let mut units = results.strategies.iter().filter_map(|strategy| strategy.work_unit_of(metric));
+    units.next().filter(|&first| units.all(|unit| unit == first))
 }
 
-fn header(results: &Results, metric: Metric) -> &str {
-    common_work_unit(results).filter(|_| metric == Metric::DbWork).unwrap_or(metric.label())
+pub fn label(metric: Metric, unit: Option<WorkUnit>) -> String {
+    unit.map_or(metric.label().to_owned(), |unit| unit.to_string())
 }
 
 fn with_unit(results: &Results, strategy: &StrategyResult, metric: Metric, value: f64) -> String {
-    match strategy.work_unit.as_deref().filter(|_| metric == Metric::DbWork && common_work_unit(results).is_none()) {
+    match strategy.work_unit_of(metric).filter(|_| common_work_unit(results, metric).is_none()) {
         Some(unit) => format!("{} {unit}", metric.format(value)),
         None => metric.format(value),
     }
@@ -69,7 +68,7 @@ fn with_unit(results: &Results, strategy: &StrategyResult, metric: Metric, value
 
 fn with_metrics(table: Table, results: &Results, metrics: impl IntoIterator<Item = Metric>) -> Table {
     metrics.into_iter().fold(table, |table, metric| {
-        table.with(header(results, metric), true, &results.strategies, |strategy| {
+        table.with(&label(metric, common_work_unit(results, metric)), true, &results.strategies, |strategy| {
             let point = shown_point(results, strategy)?;
             let spread = point
                 .spread(metric)
@@ -124,7 +123,8 @@ pub fn range(metric: Metric, estimate: Estimate) -> String {
 
 fn with_forecasts(table: Table, results: &Results, metrics: &[Metric], suffix: &str) -> Table {
     metrics.iter().fold(table, |table, &metric| {
-        table.with(&format!("{}{suffix}", header(results, metric)), true, &results.strategies, |strategy| {
+        let header = label(metric, common_work_unit(results, metric)) + suffix;
+        table.with(&header, true, &results.strategies, |strategy| {
             let growth = *strategy.growth.get(&metric)?;
             let figure = strategy.estimate(metric).map(|estimate| {
                 format!(" {} {}", with_unit(results, strategy, metric, estimate.value), plus_minus(estimate))

@@ -7,10 +7,6 @@ use rowgauge_io::error::{Error, unknown};
 use rowgauge_io::text::units;
 use serde::{Deserialize, Serialize};
 
-// What `db_work` counts.
-pub const ROWS_EXAMINED: &str = "rows examined";
-pub const VM_STEPS: &str = "VM steps";
-pub const BYTES_READ: &str = "bytes read";
 /// SQLite's default page cache. Until a database is larger, the filling cache looks like growth.
 pub const SQLITE_CACHE_BYTES: u64 = 2200 * 1024;
 
@@ -139,6 +135,27 @@ impl FromStr for Metric {
         let wanted = name.trim().to_lowercase().replace('-', "_");
         let found = Metric::ALL.iter().find(|metric| metric.name() == wanted);
         found.copied().ok_or_else(|| unknown("metric", name, Metric::ALL.iter().map(|metric| metric.name())))
+    }
+}
+
+/// What [`Metric::DbWork`] counts. Figures in different units are never compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum WorkUnit {
+    /// Steps of SQLite's virtual machine.
+    #[serde(rename = "VM steps")]
+    VmSteps,
+    /// Bytes that a command read from a SQLite file.
+    #[serde(rename = "bytes read")]
+    BytesRead,
+    /// Rows that a server examined.
+    #[serde(rename = "rows examined")]
+    RowsExamined,
+}
+
+impl fmt::Display for WorkUnit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
     }
 }
 

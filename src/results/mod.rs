@@ -10,7 +10,7 @@ use rowgauge_io::error::Result;
 use rowgauge_io::files::stored;
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use crate::results::metric::{Growth, Metric};
+pub use crate::results::metric::{Growth, Metric, WorkUnit};
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -55,6 +55,8 @@ pub struct Verdict {
 pub struct RunOptions {
     /// `SQLite`, `PostgreSQL` or `MySQL`.
     pub engine: String,
+    #[serde(skip)]
+    pub(crate) on_server: bool,
     /// The dataset, table or query.
     pub data: String,
     /// The rows that forecasts are made for.
@@ -125,9 +127,14 @@ pub struct StrategyResult {
     /// Whether it starts with its cache filled. Such a strategy is shown, and never picked.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub warm: bool,
+    #[serde(skip)]
+    pub(crate) uses_redis: bool,
+    /// Whether speed-ups are relative to it, for a parallel strategy that was not run with one worker.
+    #[serde(skip)]
+    pub(crate) is_serial_reference: bool,
     /// What `db_work` counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub work_unit: Option<String>,
+    pub work_unit: Option<WorkUnit>,
     /// The distinct statements that it ran, with `?` for values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sql: Vec<String>,
@@ -308,6 +315,8 @@ pub struct Check {
     pub strategy: String,
     /// What was checked, such as `heap at 80k rows`.
     pub subject: String,
+    #[serde(skip)]
+    pub(crate) metric: Option<Metric>,
     /// The result.
     pub status: Status,
     /// The figures behind it.
@@ -329,7 +338,17 @@ pub enum Status {
 impl Results {
     /// Reads a `results.json`.
     pub fn load(path: impl AsRef<Path>) -> Result<Results> {
-        stored::read_json(path.as_ref(), "results file", FORMAT)
+        let mut results: Results = stored::read_json(path.as_ref(), "results file", FORMAT)?;
+        // Format 1 has these fields only as parts of names.
+        results.options.on_server = results.options.engine != "SQLite";
+        for strategy in &mut results.strategies {
+            strategy.uses_redis = strategy.name.starts_with("redis");
+            strategy.is_serial_reference = matches!(strategy.name.as_str(), "cursor" | "batched-update");
+        }
+        for check in &mut results.checks {
+            check.metric = check.subject.split(' ').next().and_then(|word| word.parse().ok());
+        }
+        Ok(results)
     }
 
     /// The strategy of this name.
@@ -391,6 +410,11 @@ impl StrategyResult {
     /// A metric's forecast.
     pub fn estimate(&self, metric: Metric) -> Option<Estimate> {
         self.forecast.as_ref()?.metrics.get(&metric).copied()
+    }
+
+    /// The unit of `metric` if that is `db_work`, whose unit depends on the strategy.
+    pub(crate) fn work_unit_of(&self, metric: Metric) -> Option<WorkUnit> {
+        self.work_unit.filter(|_| metric == Metric::DbWork)
     }
 
     /// The churn trial that lost or repeated the most rows; among equals, the largest.

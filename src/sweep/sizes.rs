@@ -5,7 +5,7 @@ use std::time::Instant;
 use rowgauge_io::error::Result;
 
 use super::{Spent, Sweep};
-use crate::analysis::standing::Standing;
+use crate::analysis::convergence::Convergence;
 use crate::results::{Metric, StrategyResult};
 
 const FIRST_EXPORT_ROWS: u64 = 5000;
@@ -55,11 +55,11 @@ impl Sweep {
                 return Ok(());
             }
             let next = self.within_own_data(&[2 * rows])?[0];
-            let standings: Vec<_> = self.results.iter().map(Standing::of).collect();
-            active = self.affordable(&active, &standings, &spent, budget - started.elapsed().as_secs_f64());
+            let convergences: Vec<_> = self.results.iter().map(Convergence::of).collect();
+            active = self.affordable(&active, &convergences, &spent, budget - started.elapsed().as_secs_f64());
             if next == rows
                 || rows >= most_rows
-                || !active.iter().any(|&(index, _)| self.needs_more(index, standings[index]))
+                || !active.iter().any(|&(index, _)| self.needs_more(index, convergences[index]))
             {
                 return Ok(());
             }
@@ -67,10 +67,10 @@ impl Sweep {
         }
     }
 
-    fn needs_more(&self, index: usize, standing: Standing) -> bool {
+    fn needs_more(&self, index: usize, convergence: Convergence) -> bool {
         let result = &self.results[index];
-        let in_doubt = !self.strategies[index].is_built_in() && !standing.flat_heap;
-        !standing.settled
+        let in_doubt = !self.strategies[index].is_built_in() && !convergence.flat_heap;
+        !convergence.settled
             || result
                 .last_ok()
                 .is_some_and(|point| point.rows < if in_doubt { LEAST_ROWS_IN_DOUBT } else { LEAST_ROWS })
@@ -80,19 +80,19 @@ impl Sweep {
     fn affordable(
         &self,
         active: &[(usize, u64)],
-        standings: &[Standing],
+        convergences: &[Convergence],
         spent: &Spent,
         seconds_left: f64,
     ) -> Vec<(usize, u64)> {
         let mut candidates: Vec<_> =
             active.iter().map(|&(index, _)| index).filter(|&index| self.has_no_failure(index)).collect();
         // Those whose growth is still unknown are served first, and among them the cheap ones.
-        candidates.sort_by_key(|&index| (standings[index].settled, (spent.strategies[index].0 * 1e3) as u64));
+        candidates.sort_by_key(|&index| (convergences[index].settled, (spent.strategies[index].0 * 1e3) as u64));
         let mut left = seconds_left - 2.0 * spent.setting_up;
         let mut chosen = Vec::new();
         for index in candidates {
             if let Some((repeats, seconds)) =
-                self.next_size(&self.results[index], standings[index], spent.strategies[index], left)
+                self.next_size(&self.results[index], convergences[index], spent.strategies[index], left)
             {
                 left -= seconds;
                 chosen.push((index, repeats));
@@ -108,7 +108,7 @@ impl Sweep {
     fn next_size(
         &self,
         result: &StrategyResult,
-        Standing { settled, has_time_forecast, .. }: Standing,
+        Convergence { settled, has_time_forecast, .. }: Convergence,
         (all, one_timed): (f64, f64),
         seconds_left: f64,
     ) -> Option<(u64, f64)> {

@@ -18,8 +18,7 @@ use crate::command::{UserCommand, pass_database};
 use crate::job::{Code, Need, REDIS_VARIABLE, Strategy, Task};
 use crate::meter;
 use crate::meter::watch::{self, Ending, Watched};
-use crate::results::metric::{BYTES_READ, ROWS_EXAMINED, VM_STEPS};
-use crate::results::{Destination, Metric, Outcome};
+use crate::results::{Destination, Metric, Outcome, WorkUnit};
 
 use super::runner::Runner;
 
@@ -34,11 +33,11 @@ impl Drop for CacheKeys {
 }
 
 /// What `db_work` counts. A command's SQLite can be seen only from outside.
-fn work_unit(engine: Engine, is_command: bool) -> &'static str {
+fn work_unit(engine: Engine, is_command: bool) -> WorkUnit {
     match (engine.is_server(), is_command) {
-        (true, _) => ROWS_EXAMINED,
-        (false, true) => BYTES_READ,
-        (false, false) => VM_STEPS,
+        (true, _) => WorkUnit::RowsExamined,
+        (false, true) => WorkUnit::BytesRead,
+        (false, false) => WorkUnit::VmSteps,
     }
 }
 

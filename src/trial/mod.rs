@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fixture::Fixture;
 pub use self::runner::Runner;
-use crate::results::{Churn, Figures, Outcome, Profile};
+use crate::results::{Churn, Figures, Outcome, Profile, WorkUnit};
 
 /// What a trial is for. Each kind of measuring would disturb the others.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub struct Trial {
     pub evidence: Option<String>,
     pub digest: Option<String>,
     pub figures: Figures,
-    pub work_unit: Option<&'static str>,
+    pub work_unit: Option<WorkUnit>,
     pub sql: Vec<String>,
     pub timeline: Vec<(f32, u64)>,
     pub profile: Option<Profile>,

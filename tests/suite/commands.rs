@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use rowgauge::results::WorkUnit::{BytesRead, RowsExamined};
 use rowgauge::{Metric, Outcome};
 
 use crate::support::*;
@@ -34,10 +35,7 @@ fn a_command_is_measured_like_a_built_in(site: &Site) {
     );
     assert_eq!(growth("hoards", Metric::Rss), "linear");
     assert!((100.0..600.0).contains(&results.strategies[0].costs[&Metric::Rss].per_row));
-    assert_eq!(
-        results.strategies[0].work_unit.as_deref(),
-        Some(site.by_engine("bytes read", "rows examined", "rows examined"))
-    );
+    assert_eq!(results.strategies[0].work_unit, Some(site.by_engine(BytesRead, RowsExamined, RowsExamined)));
     let round_trips = results.strategies[2].points[2].get(Metric::RoundTrips);
     assert!(
         round_trips.map_or(site.engine == Engine::Sqlite, |count| (80.0..130.0).contains(&count)),

@@ -189,7 +189,7 @@ impl Judge<'_> {
             prices.push("makes the database's work grow with the square of the rows".to_owned());
         }
         let server = forecast(pick, Metric::ServerMemory).or_else(|| pick.last_ok()?.get(Metric::ServerMemory));
-        let uses_cache = pick.last_ok()?.get(Metric::HitRate).is_some() && pick.name.starts_with("redis");
+        let uses_cache = pick.last_ok()?.get(Metric::HitRate).is_some() && pick.uses_redis;
         if let Some(server) = server.filter(|&server| uses_cache || Some(server) > forecast(pick, Metric::Rss)) {
             prices.push(format!("also keeps about {} in servers", units::bytes(server)));
         }

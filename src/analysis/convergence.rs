@@ -4,17 +4,17 @@ use super::model::Models;
 use crate::results::{Growth, Metric, StrategyResult};
 
 #[derive(Clone, Copy)]
-pub struct Standing {
+pub struct Convergence {
     /// Whether more rows would teach nothing: the classes are known, and a fit without the largest size predicts it.
     pub settled: bool,
     pub flat_heap: bool,
     pub has_time_forecast: bool,
 }
 
-impl Standing {
-    pub fn of(strategy: &StrategyResult) -> Standing {
+impl Convergence {
+    pub fn of(strategy: &StrategyResult) -> Convergence {
         let models = Models::fit(strategy);
-        Standing {
+        Convergence {
             settled: is_settled(strategy, &models),
             flat_heap: models.get(Metric::Heap).is_some_and(|model| model.growth == Growth::Flat),
             has_time_forecast: models.get(Metric::Time).is_some(),
