@@ -18,6 +18,7 @@ mod gate;
 mod harness;
 mod jobs;
 mod layers;
+mod library;
 mod logging_in;
 mod outputs;
 mod paging;

@@ -54,6 +54,14 @@ impl<T: Into<String>> From<T> for Details {
     }
 }
 
+impl Details {
+    /// Another message for the same cause.
+    pub(crate) fn reworded(mut self, message: &str) -> Details {
+        self.0.message = message.to_owned();
+        self
+    }
+}
+
 impl Deref for Details {
     type Target = str;
 

@@ -29,7 +29,6 @@ macro_rules! impl_debug {
 mod internal {
     pub mod cache;
     pub mod csv;
-    #[rustfmt::skip]
     pub mod db;
     pub mod error;
     pub mod files;
@@ -61,9 +60,9 @@ pub mod api {
     pub use crate::csv::{
         CsvFormat, CsvOptions, CsvReader, CsvWriter, DateOrder, DecimalMark, Escape, Reading, Skipped,
     };
-    pub use crate::db::Db;
     pub use crate::db::batch::{Mode, Written};
     pub use crate::db::source::{Selection, Source};
+    pub use crate::db::{Db, Transaction};
     pub use crate::error::{Details, Error, Result};
     pub use crate::row::{Column, EachRow, Kind, OwnedValue, Reader, Value, Writer};
     pub use crate::strategy::{Cursor, ExportStrategy, FetchAll, Keyset, Lookup, Offset, TableWriter};

@@ -130,9 +130,26 @@ impl<'a> From<&'a str> for Value<'a> {
     }
 }
 
-impl From<i64> for Value<'_> {
-    fn from(number: i64) -> Self {
-        Value::Int(number)
+macro_rules! value_from {
+    ($($from:ty => $variant:ident,)*) => {$(
+        impl<'a> From<$from> for Value<'a> {
+            fn from(value: $from) -> Self {
+                Value::$variant(value.into())
+            }
+        }
+    )*};
+}
+value_from!(i64 => Int, i32 => Int, u32 => Int, bool => Int, f64 => Float, &'a [u8] => Blob,);
+
+impl<'a> From<&'a String> for Value<'a> {
+    fn from(text: &'a String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Value::Null, Into::into)
     }
 }
 

@@ -7,7 +7,7 @@
 use super::DEFAULT_CHUNK;
 use crate::db::batch::{Batch, Mode, Written};
 use crate::db::table::Table;
-use crate::db::{Db, Transaction, turn};
+use crate::db::{Db, Transaction, import_lock};
 use crate::error::{Error, Result, refuse};
 use crate::row::page::Page;
 use crate::row::{Column, Value, Writer};
@@ -139,12 +139,15 @@ impl TableWriter {
 
 impl Writer for TableWriter {
     fn begin(&mut self, columns: &[Column]) -> Result<()> {
+        if self.db.in_user_transaction() {
+            refuse!("a TableWriter has transactions of its own; commit or roll back `Db::transaction` first");
+        }
         self.width = columns.len();
         self.batch =
             Some(Batch::new(&self.db, self.table.clone(), columns, self.mode, self.key.as_deref(), self.bulk)?);
         if !self.commit_each_chunk {
             self.transaction = Some(self.db.begin()?);
-            turn::take(&self.db, &self.table)?;
+            import_lock::take(&self.db, &self.table)?;
             self.batch.iter_mut().filter(|_| self.bulk).for_each(Batch::allow_staging);
         }
         Ok(())
@@ -163,7 +166,7 @@ impl Writer for TableWriter {
         self.batch.iter().try_for_each(Batch::finish)?;
         if let Some(transaction) = self.transaction.take() {
             let committed = transaction.commit();
-            turn::end(&self.db, &self.table);
+            import_lock::release(&self.db, &self.table);
             committed?;
         }
         Ok(())
@@ -174,7 +177,7 @@ impl Drop for TableWriter {
     fn drop(&mut self) {
         if let Some(unfinished) = self.transaction.take() {
             drop(unfinished);
-            turn::end(&self.db, &self.table);
+            import_lock::release(&self.db, &self.table);
         }
     }
 }

@@ -8,16 +8,15 @@ use mysql::prelude::Queryable;
 use mysql::{Conn, LocalInfileHandler};
 
 use super::login::{self, cause};
-use super::{settings, values};
-use crate::db::driver::{self, Cancel, Driver, Fetch};
+use super::{Mysql, admin, settings, values};
+use crate::db::connection::row_builder::RowBuilder;
+use crate::db::driver::{self, Access, Cancel, Connect, Driver, Fetch, SessionCost};
 use crate::db::observer::{Event, notify};
-use crate::db::row_builder::RowBuilder;
-use crate::db::url::Server;
-use crate::db::{Access, cost};
+use crate::db::url::{DbUrl, Server};
 use crate::error::{Error, Result};
 use crate::row::{Column, EachRow, Value};
 
-pub struct Mysql {
+pub struct MysqlDriver {
     server: Server,
     connection: RefCell<Conn>,
     row: RefCell<RowBuilder>,
@@ -40,25 +39,30 @@ impl From<mysql::Error> for Error {
             mysql::Error::DriverError(mysql::DriverError::MismatchedStmtParams(..)) => Error::input(message),
             _ => Error::unavailable(format!("lost the connection to MySQL: {message}")),
         }
+        .with_sqlstate(login::sqlstate(&error))
+        .caused_by(error)
     }
 }
 
-impl Mysql {
-    pub fn connect(server: &Server, access: Access, statement_timeout: Option<Duration>) -> Result<Mysql> {
+impl Connect for Mysql {
+    fn connect(&self, url: &DbUrl, access: Access, timeout: Option<Duration>) -> Result<Box<dyn Driver>> {
+        let server = url.server().expect("only a server's URL leads here");
         let mut connection = login::connect(server)?;
-        connection.query_drop(settings::statements(statement_timeout))?;
+        connection.query_drop(settings::statements(driver::server_timeout(timeout)))?;
         if access == Access::ReadOnly {
             connection.query_drop("SET SESSION TRANSACTION READ ONLY")?;
         }
         notify(Event::SessionOpened(connection.connection_id().into()));
-        Ok(Mysql {
+        Ok(Box::new(MysqlDriver {
             server: server.clone(),
             connection: RefCell::new(connection),
             row: RefCell::default(),
             abandoned: Cell::new(false),
-        })
+        }))
     }
+}
 
+impl MysqlDriver {
     fn connection(&self) -> Result<RefMut<'_, Conn>> {
         self.connection.try_borrow_mut().map_err(|_| driver::busy())
     }
@@ -92,7 +96,7 @@ fn require_whole_result(connection: &mut Conn) -> Result<()> {
     first_warning(connection, |code| CUT.contains(&code))?.map_or(Ok(()), cut)
 }
 
-impl Driver for Mysql {
+impl Driver for MysqlDriver {
     fn fetch(&self, how: Fetch, sql: &str, params: &[Value], _: &[Column], each: &mut EachRow) -> Result<()> {
         let mut connection = self.connection()?;
         let mut result = connection.exec_iter(sql, values::parameters(params))?;
@@ -143,9 +147,9 @@ impl Driver for Mysql {
         matched_exactly(&mut connection)
     }
 
-    fn session_cost(&self) -> Option<cost::SessionCost> {
-        let status: Vec<(String, u64)> = self.connection().ok()?.query(cost::MYSQL_SESSION_STATUS).ok()?;
-        Some(cost::mysql_session(|name| status.iter().find(|(other, _)| other == name).map(|&(_, value)| value)))
+    fn session_cost(&self) -> Option<SessionCost> {
+        let status: Vec<(String, u64)> = self.connection().ok()?.query(admin::SESSION_STATUS).ok()?;
+        Some(admin::session_cost(|name| status.iter().find(|(other, _)| other == name).map(|&(_, value)| value)))
     }
 
     fn canceller(&self) -> Cancel {

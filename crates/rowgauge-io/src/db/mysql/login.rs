@@ -21,6 +21,10 @@ pub fn cause(error: &mysql::Error) -> String {
     }
 }
 
+pub fn sqlstate(error: &mysql::Error) -> Option<&str> {
+    if let mysql::Error::MySqlError(refusal) = error { Some(&refusal.state) } else { None }
+}
+
 fn options(server: &Server, tls: Tls) -> OptsBuilder {
     let ssl = SslOpts::default()
         .with_root_cert_path(server.own_ca().map(Path::to_owned))
@@ -70,7 +74,9 @@ pub fn connect(server: &Server) -> Result<Conn> {
         });
     });
     match receive.recv_timeout(CONNECT_TIMEOUT) {
-        Ok(connected) => connected.map_err(|error| driver::cannot_connect(server, &cause(&error))),
+        Ok(connected) => connected.map_err(|error| {
+            driver::cannot_connect(server, &cause(&error)).with_sqlstate(sqlstate(&error)).caused_by(error)
+        }),
         Err(_) => Err(driver::cannot_connect(server, "it does not answer")),
     }
 }

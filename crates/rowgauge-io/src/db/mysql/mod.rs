@@ -1,21 +1,54 @@
 //! MySQL and MariaDB.
 
-pub mod catalog;
-pub mod client_options;
+mod address;
+pub mod admin;
+mod catalog;
 #[cfg(feature = "mysql")]
 mod connection;
-pub mod copy;
+mod ddl;
+mod dialect;
+mod exact;
 #[cfg(feature = "mysql")]
 mod login;
 mod narrow_types;
 mod option_file;
+mod planner;
 mod rollback;
 #[cfg(feature = "mysql")]
 mod settings;
-pub mod snapshot;
+mod snapshot;
 #[cfg(feature = "mysql")]
 mod values;
-pub mod writing;
+mod writing;
 
-#[cfg(feature = "mysql")]
-pub use connection::Mysql;
+use crate::db::capabilities::{Capabilities, Savepoints};
+use crate::db::{Implementation, ServerImplementation};
+
+pub struct Mysql;
+
+pub const CAPABILITIES: Capabilities = Capabilities {
+    name: "MySQL",
+    schemes: &["mysql", "mariadb"],
+    example_url: "mysql://bench@localhost",
+    has_copy: false,
+    shares_snapshots_freely: false,
+    has_loose_types: false,
+    has_booleans: false,
+    has_unsigned_integers: true,
+    has_transactional_ddl: false,
+    nulls_sort_first: true,
+    // MariaDB scans from the start of the index.
+    seeks_by_tuple: false,
+    savepoints: Savepoints::Replaced,
+};
+
+impl Implementation for Mysql {
+    fn as_server(&self) -> Option<&dyn ServerImplementation> {
+        Some(self)
+    }
+}
+
+impl ServerImplementation for Mysql {}
+
+#[cfg(not(feature = "mysql"))]
+impl crate::db::driver::Connect for Mysql {}

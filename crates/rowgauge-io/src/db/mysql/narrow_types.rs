@@ -1,7 +1,7 @@
 //! Finds the values that MySQL would change without a warning, in CHAR, BINARY, ENUM and SET.
 
 use crate::db::Db;
-use crate::db::destination::NarrowType;
+use crate::db::write::destination::NarrowType;
 use crate::error::Result;
 use crate::row::Value;
 

@@ -1,14 +1,11 @@
 //! Follows a write through views, triggers and routines, to any table whose engine cannot roll back.
 //! MySQL keeps no record of what these write to, so their text is read.
 
-use sqlparser::dialect::MySqlDialect;
 use sqlparser::keywords::Keyword::{self, *};
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::Token;
 
 use super::catalog::THIS_TABLE;
-use crate::db::Db;
-use crate::db::batch::Mode;
-use crate::db::table::Table;
+use crate::db::{Db, Engine, Mode, Table};
 use crate::error::Result;
 use crate::row::Value;
 
@@ -84,9 +81,12 @@ pub fn obstacle(db: &Db, table: &Table, mode: Mode) -> Result<Option<String>> {
 }
 
 fn tokens(sql: &str) -> Vec<Token> {
-    let mut tokens = Tokenizer::new(&MySqlDialect {}, sql).tokenize().unwrap_or_default();
-    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
-    tokens
+    Engine::Mysql
+        .tokens(sql)
+        .into_iter()
+        .map(|(token, _)| token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
+        .collect()
 }
 
 fn is(token: &Token, keywords: &[Keyword]) -> bool {

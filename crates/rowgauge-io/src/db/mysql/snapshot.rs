@@ -1,14 +1,47 @@
 //! MySQL's snapshots: which tables have none, and how several connections come by the same one.
 
-use sqlparser::dialect::MySqlDialect;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::Token;
 
-use crate::db::Db;
-use crate::error::Result;
+use super::Mysql;
+use crate::db::snapshot::{Snapshot, Snapshots, begin_all};
+use crate::db::source::{Origin, Selection};
+use crate::db::{Db, Table, Transaction};
+use crate::error::{Error, Result};
 use crate::row::Value;
 
+impl Snapshots for Mysql {
+    fn lock_statement(&self, _: &Db, table: Option<&str>, _: &str) -> Result<Option<String>> {
+        Ok(table.map(|table| format!("SELECT 1 FROM {table} LIMIT 0")))
+    }
+
+    fn begin_snapshot(&self, db: &Db, at_once: bool) -> Result<Transaction> {
+        db.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+        let now = if at_once { "WITH CONSISTENT SNAPSHOT," } else { "" };
+        db.begin_with(&format!("START TRANSACTION {now} READ ONLY"), None)
+    }
+
+    fn share_snapshot(&self, first: Snapshot, readers: &mut Vec<Db>) -> Result<Vec<Transaction>> {
+        let Snapshot { db, transaction, locks, table } = first;
+        drop(transaction);
+        let (Some(table), Some(locks)) = (table, locks) else {
+            return Err(Error::input("on MySQL, several workers can share a snapshot of a table, but not of a query"));
+        };
+        while_writers_wait(&db, readers, &table, || {
+            let transactions = begin_all(readers)?;
+            readers.iter().try_for_each(|reader| reader.run(&locks)).map(|()| transactions)
+        })
+    }
+
+    fn lacks_snapshot(&self, db: &Db, selection: &Selection) -> Result<Option<String>> {
+        match &selection.origin {
+            Origin::Table(name) => lacking(db, &Table::open(db, name)?.quoted),
+            Origin::Query(sql) => lacking(db, sql),
+        }
+    }
+}
+
 /// Runs `begin` while no one can write to `table`.
-pub fn while_writers_wait<T>(db: &Db, readers: &[Db], table: &str, begin: impl FnOnce() -> Result<T>) -> Result<T> {
+fn while_writers_wait<T>(db: &Db, readers: &[Db], table: &str, begin: impl FnOnce() -> Result<T>) -> Result<T> {
     readers.iter().chain([db]).try_for_each(|session| session.set(&[("lock_wait_timeout", "10")]))?;
     db.run(&format!("LOCK TABLES {table} READ"))
         .map_err(|error| error.at("several workers need a brief lock (LOCK TABLES) to share a snapshot"))?;
@@ -18,13 +51,13 @@ pub fn while_writers_wait<T>(db: &Db, readers: &[Db], table: &str, begin: impl F
 }
 
 /// Why a table that `sql` may read, itself or through views, has no snapshots. Any word of it may be a table's name.
-pub fn lacking(db: &Db, sql: &str) -> Result<Option<String>> {
+fn lacking(db: &Db, sql: &str) -> Result<Option<String>> {
     let (mut texts, mut views) = (vec![sql.to_owned()], Vec::new());
     while let Some(text) = texts.pop() {
-        let tokens = Tokenizer::new(&MySqlDialect {}, &text).tokenize().unwrap_or_default();
+        let tokens = db.engine().tokens(&text);
         let mut words: Vec<_> = tokens
             .iter()
-            .filter_map(|token| if let Token::Word(word) = token { Some(&*word.value) } else { None })
+            .filter_map(|(token, _)| if let Token::Word(word) = token { Some(&*word.value) } else { None })
             .collect();
         words.sort_unstable();
         words.dedup();

@@ -6,9 +6,9 @@ use std::fmt::LowerExp;
 use std::str::FromStr;
 
 use super::text::columns_changed;
-use crate::row::calendar::{self, DAYS_TO_2000, MICROS_PER_DAY, two_digits};
-use crate::db::row_builder::RowBuilder;
+use crate::db::connection::row_builder::RowBuilder;
 use crate::error::Result;
+use crate::row::calendar::{self, DAYS_TO_2000, MICROS_PER_DAY, two_digits};
 use crate::row::number::Decimal;
 use crate::row::{Column, EachRow, Value, push_uuid};
 

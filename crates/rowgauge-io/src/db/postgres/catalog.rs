@@ -1,6 +1,9 @@
 //! What PostgreSQL says about a table.
 
-use crate::db::table::{SOME_COLUMNS, Table, is_true};
+use std::collections::BTreeMap;
+
+use super::Postgres;
+use crate::db::table::{Catalog, SOME_COLUMNS, Table, is_true};
 use crate::db::{Db, Engine};
 use crate::error::{Error, Result};
 
@@ -36,66 +39,87 @@ const INDEXES: &str = "SELECT i.indexrelid, i.indisunique, i.indisprimary, CASE 
     LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
     WHERE i.indrelid = \0 AND i.indisvalid AND k.place <= i.indnkeyatts ORDER BY 1, k.place";
 
-pub fn table(db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>> {
-    let quote = |name| Engine::Postgres.quote(name);
-    let wanted = schema.into_iter().chain([name]).map(quote).collect::<Vec<_>>().join(".");
-    let found = db.strings(
+impl Catalog for Postgres {
+    fn table(&self, db: &Db, schema: Option<&str>, name: &str) -> Result<Option<Table>> {
+        let quote = |name| Engine::Postgres.quote(name);
+        let wanted = schema.into_iter().chain([name]).map(quote).collect::<Vec<_>>().join(".");
+        let found = db.strings(
         "SELECT c.oid, n.nspname, c.relname, obj_description(c.oid, 'pg_class'), c.relkind = 'r' AND c.relhassubclass
          FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
          WHERE c.oid = to_regclass(\0) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')",
         &[wanted.as_str().into()],
     )?;
-    let Some([oid, schema, name, comment, has_heirs]) = found.first().map(Vec::as_slice) else { return Ok(None) };
-    let quoted = format!("{}.{}", quote(schema), quote(name));
-    let columns = db.describe(&format!("SELECT * FROM {quoted}"))?;
-    let mut table = Table {
-        name: name.clone(),
-        schema: schema.clone(),
-        quoted,
-        columns,
-        comment: comment.clone(),
-        ..Table::default()
-    };
-    let oid = [oid.as_str().into()];
+        let Some([oid, schema, name, comment, has_heirs]) = found.first().map(Vec::as_slice) else { return Ok(None) };
+        let quoted = format!("{}.{}", quote(schema), quote(name));
+        let columns = db.describe(&format!("SELECT * FROM {quoted}"))?;
+        let mut table = Table {
+            name: name.clone(),
+            schema: schema.clone(),
+            quoted,
+            columns,
+            comment: comment.clone(),
+            ..Table::default()
+        };
+        let oid = [oid.as_str().into()];
 
-    for (column, detail) in table.columns.iter_mut().zip(db.strings(COLUMNS, &oid)?) {
-        (column.nullable, column.generated) = (!is_true(&detail[0]), is_true(&detail[1]));
+        for (column, detail) in table.columns.iter_mut().zip(db.strings(COLUMNS, &oid)?) {
+            (column.nullable, column.generated) = (!is_true(&detail[0]), is_true(&detail[1]));
+        }
+        // A key does not hold across the tables that inherit from this one.
+        if !is_true(has_heirs) {
+            table.add_indexes(&db.strings(INDEXES, &oid)?);
+        }
+        Ok(Some(table))
     }
-    // A key does not hold across the tables that inherit from this one.
-    if !is_true(has_heirs) {
-        table.add_indexes(&db.strings(INDEXES, &oid)?);
+
+    fn name_queries(&self) -> [&'static str; 2] {
+        [TABLE_NAMES, VIEW_NAMES]
     }
-    Ok(Some(table))
-}
 
-pub fn estimated_rows(db: &Db, table: &Table) -> Result<Option<i64>> {
-    db.number("SELECT reltuples::bigint FROM pg_class WHERE oid = to_regclass(\0)", &[table.quoted.as_str().into()])
-}
-
-/// Why this user would see only a part of a table, if so.
-pub fn hidden_part(db: &Db, table: &Table) -> Result<Option<&'static str>> {
-    const SOME_ROWS: &str = "row-level security applies to it";
-    let found = db.strings(
-        "SELECT row_security_active(c.oid), relkind = 'v', (
+    fn hidden_part(&self, db: &Db, table: &Table) -> Result<Option<&'static str>> {
+        const SOME_ROWS: &str = "row-level security applies to it";
+        let found = db.strings(
+            "SELECT row_security_active(c.oid), relkind = 'v', (
              SELECT count(DISTINCT has_column_privilege(c.oid, attnum, 'SELECT')) > 1 FROM pg_attribute
              WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
          FROM pg_class c WHERE c.oid = to_regclass(\0)",
-        &[table.quoted.as_str().into()],
-    )?;
-    match found.concat().iter().map(|answer| is_true(answer)).collect::<Vec<_>>()[..] {
-        [true, ..] => Ok(Some(SOME_ROWS)),
-        [_, _, true] => Ok(Some(SOME_COLUMNS)),
-        // With `row_security` off, the server refuses a view that a policy on any table under it would filter.
-        [_, true, _] => {
-            let read = format!(
-                "SET LOCAL row_security = off; SELECT FROM {} LIMIT 0; SET LOCAL row_security = DEFAULT",
-                table.quoted
-            );
-            match db.run(&read) {
-                Err(Error::Unavailable(message)) if message.contains("row-level security") => Ok(Some(SOME_ROWS)),
-                read => read.map(|()| None),
+            &[table.quoted.as_str().into()],
+        )?;
+        match found.concat().iter().map(|answer| is_true(answer)).collect::<Vec<_>>()[..] {
+            [true, ..] => Ok(Some(SOME_ROWS)),
+            [_, _, true] => Ok(Some(SOME_COLUMNS)),
+            // With `row_security` off, the server refuses a view that a policy on any table under it would filter.
+            [_, true, _] => {
+                let read = format!(
+                    "SET LOCAL row_security = off; SELECT FROM {} LIMIT 0; SET LOCAL row_security = DEFAULT",
+                    table.quoted
+                );
+                match db.run(&read) {
+                    Err(Error::Unavailable(message)) if message.contains("row-level security") => Ok(Some(SOME_ROWS)),
+                    read => read.map(|()| None),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn estimated_rows(&self, db: &Db, table: &Table) -> Result<Option<i64>> {
+        db.number("SELECT reltuples::bigint FROM pg_class WHERE oid = to_regclass(\0)", &[table.quoted.as_str().into()])
+    }
+
+    fn identity(&self, db: &Db) -> Result<BTreeMap<String, String>> {
+        let mut facts = BTreeMap::new();
+        for (name, query) in [
+            ("system_identifier", "SELECT system_identifier FROM pg_catalog.pg_control_system()"),
+            ("database_oid", "SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()"),
+        ] {
+            match db.probe(|| db.list(query, &[])) {
+                Ok(value) => _ = facts.insert(name.into(), value.concat()),
+                // The privilege can be revoked. A lost connection fails the next statement too.
+                Err(Error::Rejected(_) | Error::Unavailable(_)) => {}
+                Err(error) => return Err(error),
             }
         }
-        _ => Ok(None),
+        Ok(facts)
     }
 }

@@ -12,19 +12,19 @@ use tokio::task::JoinHandle;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
+use super::admin::SESSION_WORK;
 use super::pooler::{self, NEW_TYPE_LOOKUPS, Pooled};
-use super::{binary, login, settings, text, tls, types};
-use crate::db::driver::{self, Cancel, Driver, Fetch, root_cause};
+use super::{Postgres, binary, login, settings, text, tls, types};
+use crate::db::connection::row_builder::RowBuilder;
+use crate::db::driver::{self, Access, Cancel, Connect, Driver, Fetch, root_cause};
 use crate::db::observer::{Event, notify};
-use crate::db::row_builder::RowBuilder;
-use crate::db::url::Server;
-use crate::db::{Access, cost};
+use crate::db::url::{DbUrl, Server};
 use crate::error::{Error, Result};
 use crate::row::{Column, EachRow, Value};
 
-pub struct Postgres {
+pub struct PostgresDriver {
     server: Server,
-    /// Taken on drop, which makes the connection say goodbye.
+    /// Taken on drop, which makes the driver end the session.
     client: Option<Client>,
     connection: JoinHandle<()>,
     runtime: Runtime,
@@ -61,11 +61,12 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
-impl Postgres {
-    pub fn connect(server: &Server, access: Access, statement_timeout: Option<Duration>) -> Result<Postgres> {
+impl Connect for Postgres {
+    fn connect(&self, url: &DbUrl, access: Access, timeout: Option<Duration>) -> Result<Box<dyn Driver>> {
+        let server = url.server().expect("only a server's URL leads here");
         let runtime = new_runtime()?;
         let (client, connection) = login::connect(&runtime, server)?;
-        let mut postgres = Postgres {
+        let mut postgres = PostgresDriver {
             server: server.clone(),
             client: Some(client),
             connection,
@@ -76,7 +77,7 @@ impl Postgres {
             pooled: None,
             money_scale: None,
         };
-        let pin = settings::query(access, statement_timeout);
+        let pin = settings::query(access, driver::server_timeout(timeout));
         let [backend, money_scale, for_each_transaction] = postgres.strings(&pin)?.swap_remove(0);
         postgres.money_scale = money_scale.parse().ok();
         if for_each_transaction.is_empty() {
@@ -84,9 +85,11 @@ impl Postgres {
         } else {
             postgres.pooled = Some(Pooled::new(for_each_transaction));
         }
-        Ok(postgres)
+        Ok(Box::new(postgres))
     }
+}
 
+impl PostgresDriver {
     fn client(&self) -> &Client {
         self.client.as_ref().expect("present until dropped")
     }
@@ -196,7 +199,7 @@ impl Postgres {
     }
 }
 
-impl Driver for Postgres {
+impl Driver for PostgresDriver {
     fn fetch(&self, how: Fetch, sql: &str, params: &[Value], columns: &[Column], each: &mut EachRow) -> Result<()> {
         self.read(how, &text::with_literals(sql, params)?, columns, each)
     }
@@ -205,7 +208,7 @@ impl Driver for Postgres {
     fn rows_examined_by(&self, query: &mut dyn FnMut() -> Result<()>) -> Result<Option<u64>> {
         let was_in_transaction = self.in_transaction.get();
         let (begin, end) = if was_in_transaction { ("", "") } else { ("BEGIN;", "; COMMIT") };
-        let examined = cost::POSTGRES_SESSION_WORK;
+        let examined = SESSION_WORK;
         let before = self.number(&format!("{begin} SET LOCAL max_parallel_workers_per_gather = 0; {examined}"))?;
         query()?;
         let after = self.number(&format!("{examined}{end}"))?;
@@ -308,7 +311,7 @@ fn new_runtime() -> std::io::Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-impl Drop for Postgres {
+impl Drop for PostgresDriver {
     fn drop(&mut self) {
         self.client = None;
         if !self.abandoned.get() {

@@ -19,7 +19,7 @@ fn config(server: &Server) -> Config {
         Tls::Prefer => SslMode::Prefer,
         _ => SslMode::Require,
     });
-    config.channel_binding(match server.postgres.channel_binding.as_deref() {
+    config.channel_binding(match server.own_option("channel_binding") {
         Some("disable") => ChannelBinding::Disable,
         Some("require") => ChannelBinding::Require,
         _ => ChannelBinding::Prefer,
@@ -31,7 +31,7 @@ fn config(server: &Server) -> Config {
     server.address.map(|address| config.hostaddr(address));
     server.password().map(|password| config.password(password));
     server.database.as_ref().map(|database| config.dbname(database));
-    server.postgres.options.as_ref().map(|options| config.options(options));
+    server.own_option("options").map(|options| config.options(options));
     config
 }
 
@@ -50,7 +50,7 @@ async fn is_of_kind(client: &Client, kind: &str) -> Result<bool, tokio_postgres:
 /// Also returns the task that carries the client's messages.
 pub fn connect(runtime: &Runtime, server: &Server) -> Result<(Client, JoinHandle<()>)> {
     let (config, tls) = (config(server), tls::connector(server)?);
-    let kind = server.postgres.target_session_attrs.as_deref().unwrap_or("any");
+    let kind = server.own_option("target_session_attrs").unwrap_or("any");
     let log_in = async {
         let (client, connection) = config.connect(tls).await?;
         // Whoever is waiting for an answer hears of a failure.
@@ -61,7 +61,10 @@ pub fn connect(runtime: &Runtime, server: &Server) -> Result<(Client, JoinHandle
         Ok(Ok(Some(connected))) => return Ok(connected),
         Ok(Ok(None)) => format!("it is not {kind}, which target_session_attrs asks for"),
         Ok(Err(error)) => {
-            error.as_db_error().map_or_else(|| root_cause(&error), |refusal| refusal.message().to_owned())
+            let cause = error.as_db_error().map_or_else(|| root_cause(&error), |refusal| refusal.message().to_owned());
+            return Err(driver::cannot_connect(server, &cause)
+                .with_sqlstate(error.code().map(|code| code.code()))
+                .caused_by(error));
         }
         Err(_) => "it does not answer".into(),
     };

@@ -1,28 +1,61 @@
 //! PostgreSQL.
 
+mod address;
+mod admin;
 #[cfg(feature = "postgres")]
 mod binary;
-pub mod catalog;
-pub mod client_options;
+mod catalog;
 #[cfg(feature = "postgres")]
 mod connection;
+mod ddl;
+mod dialect;
+mod exact;
 #[cfg(feature = "postgres")]
 mod login;
 mod narrow_types;
 mod password_file;
+mod planner;
 #[cfg(feature = "postgres")]
 mod pooler;
 mod service_file;
 #[cfg(feature = "postgres")]
 mod settings;
-pub mod snapshot;
+mod snapshot;
 #[cfg(feature = "postgres")]
 mod text;
 #[cfg(feature = "postgres")]
 mod tls;
 #[cfg(feature = "postgres")]
 mod types;
-pub mod writing;
+mod writing;
 
-#[cfg(feature = "postgres")]
-pub use connection::Postgres;
+use crate::db::capabilities::{Capabilities, Savepoints};
+use crate::db::{Implementation, ServerImplementation};
+
+pub struct Postgres;
+
+pub const CAPABILITIES: Capabilities = Capabilities {
+    name: "PostgreSQL",
+    schemes: &["postgres", "postgresql"],
+    example_url: "postgres://bench@localhost/postgres",
+    has_copy: true,
+    shares_snapshots_freely: true,
+    has_loose_types: false,
+    has_booleans: true,
+    has_unsigned_integers: false,
+    has_transactional_ddl: true,
+    nulls_sort_first: false,
+    seeks_by_tuple: true,
+    savepoints: Savepoints::Nested,
+};
+
+impl Implementation for Postgres {
+    fn as_server(&self) -> Option<&dyn ServerImplementation> {
+        Some(self)
+    }
+}
+
+impl ServerImplementation for Postgres {}
+
+#[cfg(not(feature = "postgres"))]
+impl crate::db::driver::Connect for Postgres {}

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use crate::db::batch::Mode;
-use crate::db::destination::NarrowType;
-use crate::db::exact::admit;
-use crate::db::{Db, Engine};
+use super::Postgres;
+use crate::db::Db;
+use crate::db::write::destination::{Mode, NarrowType};
+use crate::db::write::exact::ExactValues;
 use crate::error::Result;
 use crate::row::{Column, Kind, Value};
 
@@ -35,7 +35,7 @@ struct Casts {
     numbers_take_unit: bool,
 }
 
-/// None for a column whose values [`admit`] judges in full.
+/// None for a column whose values [`ExactValues::admit`] judges in full.
 pub fn of(db: &Db, column: &Column, oid: &str, modifier: &str, mode: Mode) -> Result<Option<Box<dyn NarrowType>>> {
     let unusual = match column.kind {
         Kind::Other => !["uuid", "json", "jsonb", "enum"].contains(&column.sql_type.as_str()),
@@ -106,7 +106,7 @@ impl Shape {
                 if column.kind.has_date() && (text.contains('/') || !year_first) {
                     return Err("write the dates inside it like 2024-12-31".into());
                 }
-                admit(Engine::Postgres, column, text.into())?;
+                Postgres.admit(column, text.into())?;
                 if let Some(casts) =
                     casts.as_ref().filter(|casts| !casts.numbers_take_unit || text.parse::<i32>().is_err())
                 {

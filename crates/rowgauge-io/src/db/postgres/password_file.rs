@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::db::url::Server;
+use crate::error::Result;
 
 /// libpq calls its built-in socket folder `localhost`. Which one that is depends on who built it.
 const DEFAULT_SOCKET_FOLDERS: [&str; 3] = ["/var/run/postgresql", "/run/postgresql", "/tmp"];

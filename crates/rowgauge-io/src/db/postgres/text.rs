@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use crate::db::row_builder::RowBuilder;
+use crate::db::connection::row_builder::RowBuilder;
 use crate::error::{Error, Result, refuse};
 use crate::row::{Column, EachRow, Kind, Value, push_hex, push_unhexed};
 
 /// Writes each parameter in as a literal without a type, so that the server reads it as the column's own type.
 pub fn with_literals<'a>(sql: &'a str, params: &[Value]) -> Result<Cow<'a, str>> {
     if sql.matches('\0').count() != params.len() {
-        refuse!("the statement and its values do not match; mark each value with `Db::parameter`");
+        refuse!("the statement and its values do not match; mark each value with ? or with $1, $2 and so on");
     }
     if params.is_empty() {
         return Ok(sql.into());

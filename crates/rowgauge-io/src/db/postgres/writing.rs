@@ -1,13 +1,14 @@
 //! What a PostgreSQL table's rules, policies, identities and sequences mean for a writer.
 
-use super::narrow_types;
-use crate::db::batch::Mode;
-use crate::db::destination::{Destination, cannot_undo};
-use crate::db::sequence::Sequence;
+use super::{Postgres, narrow_types};
 use crate::db::table::{Table, is_true};
+use crate::db::write::destination::{Destination, Mode, cannot_undo};
+use crate::db::write::import_lock::ImportLock;
+use crate::db::write::sequence::Sequence;
+use crate::db::write::target::{Stage, Target, Writing, given};
 use crate::db::{Db, Engine};
 use crate::error::{Error, Result};
-use crate::row::Column;
+use crate::row::{Column, Value};
 
 /// COPY skips rules. Where it is refused at its start the driver loses the connection, so INSERT must say why.
 const RELATION: &str = "SELECT c.oid, c.relkind IN ('r', 'p', 'f') AND NOT c.relhasrules
@@ -61,38 +62,92 @@ struct Attribute {
     number: String,
 }
 
-pub fn inspect(db: &Db, table: &Table, columns: &[Column], mode: Mode) -> Result<Destination> {
-    let gone = || Error::unavailable(format!("`{}` changed while it was being looked up", table.name));
-    let relation = db.strings(RELATION, &[table.quoted.as_str().into()])?.pop().ok_or_else(gone)?;
-    let oid = [relation[0].as_str().into()];
-    if let Some([name, wrapper]) = db.strings(FOREIGN_TABLE, &oid)?.first().map(Vec::as_slice) {
-        return Err(cannot_undo(table, &format!("{name} is a foreign table, and {wrapper} is not known to roll back")));
-    }
-    let mut destination = Destination { takes_bulk: is_true(&relation[1]), ..Destination::default() };
-    let (details, mut attributes) = (db.strings(COLUMNS, &oid)?, Vec::new());
-    for (place, column) in columns.iter().enumerate() {
-        let detail = details.iter().find(|detail| detail[0] == column.name).ok_or_else(gone)?;
-        destination.takes_bulk &= is_true(&detail[4]);
-        let narrow = narrow_types::of(db, column, &detail[2], &detail[3], mode)?;
-        destination.narrow_types.extend(narrow.map(|narrow| (place, narrow)));
-        attributes.push(Attribute { place, relation: relation[0].clone(), number: detail[1].clone() });
-    }
-    if !table.is_stored() {
-        add_underlying(db, &mut attributes)?;
-    }
-    let array =
-        |part: fn(&Attribute) -> String| format!("{{{}}}", attributes.iter().map(part).collect::<Vec<_>>().join(","));
-    let arrays = [array(|of| of.place.to_string()), array(|of| of.relation.clone()), array(|of| of.number.clone())];
-    let arrays = arrays.each_ref().map(|array| array.as_str().into());
-    if mode != Mode::Insert {
-        let always = "SELECT place FROM unnest(\0::int[], \0::oid[], \0::int2[]) g (place, relation, number)
+/// PostgreSQL reads rows by COPY several times as fast as it parses them as VALUES.
+const STAGE: Stage = Stage {
+    name: "pg_temp.rowgauge_stage",
+    load: "COPY pg_temp.rowgauge_stage FROM STDIN",
+    empty: "TRUNCATE pg_temp.rowgauge_stage",
+};
+
+fn typed_null(target: &Target, at: usize) -> String {
+    format!("(NULL::{}).{}", target.table.quoted, target.name(at))
+}
+
+impl Writing for Postgres {
+    fn inspect(&self, db: &Db, table: &Table, columns: &[Column], mode: Mode) -> Result<Destination> {
+        let gone = || Error::unavailable(format!("`{}` changed while it was being looked up", table.name));
+        let relation = db.strings(RELATION, &[table.quoted.as_str().into()])?.pop().ok_or_else(gone)?;
+        let oid = [relation[0].as_str().into()];
+        if let Some([name, wrapper]) = db.strings(FOREIGN_TABLE, &oid)?.first().map(Vec::as_slice) {
+            return Err(cannot_undo(
+                table,
+                &format!("{name} is a foreign table, and {wrapper} is not known to roll back"),
+            ));
+        }
+        let mut destination = Destination { takes_bulk: is_true(&relation[1]), ..Destination::default() };
+        let (details, mut attributes) = (db.strings(COLUMNS, &oid)?, Vec::new());
+        for (place, column) in columns.iter().enumerate() {
+            let detail = details.iter().find(|detail| detail[0] == column.name).ok_or_else(gone)?;
+            destination.takes_bulk &= is_true(&detail[4]);
+            let narrow = narrow_types::of(db, column, &detail[2], &detail[3], mode)?;
+            destination.narrow_types.extend(narrow.map(|narrow| (place, narrow)));
+            attributes.push(Attribute { place, relation: relation[0].clone(), number: detail[1].clone() });
+        }
+        if !table.is_stored() {
+            add_underlying(db, &mut attributes)?;
+        }
+        let array = |part: fn(&Attribute) -> String| {
+            format!("{{{}}}", attributes.iter().map(part).collect::<Vec<_>>().join(","))
+        };
+        let arrays = [array(|of| of.place.to_string()), array(|of| of.relation.clone()), array(|of| of.number.clone())];
+        let arrays = arrays.each_ref().map(|array| array.as_str().into());
+        if mode != Mode::Insert {
+            let always = "SELECT place FROM unnest(\0::int[], \0::oid[], \0::int2[]) g (place, relation, number)
                       JOIN pg_attribute ON (attrelid, attnum) = (relation, number) WHERE attidentity = 'a'";
-        destination.insert_only = db.list(always, &arrays)?.iter().filter_map(|place| place.parse().ok()).collect();
+            destination.insert_only = db.list(always, &arrays)?.iter().filter_map(|place| place.parse().ok()).collect();
+        }
+        for found in db.strings(SEQUENCES, &[&arrays[..], &[NEXTVAL.into()]].concat())? {
+            destination.sequences.push(sequence(db, columns, &found)?);
+        }
+        Ok(destination)
     }
-    for found in db.strings(SEQUENCES, &[&arrays[..], &[NEXTVAL.into()]].concat())? {
-        destination.sequences.push(sequence(db, columns, &found)?);
+
+    fn statement_rows(&self, width: usize) -> usize {
+        65_535 / width
     }
-    Ok(destination)
+
+    /// A first row that matches nothing gives the columns their types.
+    fn numbered_rows(&self, target: &Target, rows: usize) -> String {
+        format!("(VALUES (-1, {}), {})", target.all(|at| typed_null(target, at)), target.numbered_values(rows))
+    }
+
+    fn import_lock(&self) -> ImportLock {
+        let take = "SELECT pg_advisory_xact_lock(hashtextextended('rowgauge ' || \0, 0))";
+        ImportLock { take: Some(take.into()), release: None }
+    }
+
+    fn identity_override(&self) -> &'static str {
+        " OVERRIDING SYSTEM VALUE"
+    }
+
+    fn load(&self, db: &Db, target: &Target, values: &[Value]) -> Result<u64> {
+        let copy = format!("COPY {} ({}) FROM STDIN", target.table.quoted, target.all(|at| target.name(at)));
+        db.load(&copy, target.columns.len(), values)
+    }
+
+    fn stage(&self, target: &Target) -> Option<(String, Stage)> {
+        let (name, columns) = (STAGE.name, target.all(|at| format!("{} AS {}", typed_null(target, at), given(at))));
+        let create = format!("CREATE TEMP TABLE {name} ON COMMIT DROP AS SELECT 0 AS column1, {columns} WITH NO DATA");
+        Some((create, STAGE))
+    }
+
+    fn check_deferred(&self, db: &Db) -> Result<()> {
+        db.run("SET CONSTRAINTS ALL IMMEDIATE")
+    }
+
+    fn can_send(&self, value: Value) -> bool {
+        !matches!(value, Value::Text(text) if text.contains(&0) || str::from_utf8(text).is_err())
+    }
 }
 
 fn sequence(db: &Db, columns: &[Column], found: &[String]) -> Result<Sequence> {

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::hash::Hasher;
-use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::functions::{Context, FunctionFlags};
@@ -10,17 +9,17 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::catalog::{COLLATION, kind_of};
-use super::lock_wait;
+use super::dialect::HASH;
 use super::statement::Statement;
-use crate::db::Access;
-use crate::db::dialect::SQLITE_HASH;
-use crate::db::driver::{Cancel, Driver, Fetch};
+use super::{Sqlite, lock_wait};
+use crate::db::DbUrl;
+use crate::db::driver::{Access, Cancel, Connect, Driver, Fetch};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::row::{Column, EachRow, Value};
 
 const STATEMENTS_CACHED: usize = 8;
 
-pub struct Sqlite {
+pub struct SqliteDriver {
     // Declared first, so that the statements are finalized before the connection closes.
     cache: RefCell<Vec<(String, Statement)>>,
     connection: Connection,
@@ -36,11 +35,13 @@ impl From<rusqlite::Error> for Error {
             Some(ConstraintViolation | TypeMismatch | TooBig | Unknown) | None => Error::rejected(message),
             Some(_) => Error::unavailable(message),
         }
+        .caused_by(error)
     }
 }
 
-impl Sqlite {
-    pub fn open(path: &Path, access: Access, timeout: Option<Duration>) -> Result<Sqlite> {
+impl Connect for Sqlite {
+    fn connect(&self, url: &DbUrl, access: Access, timeout: Option<Duration>) -> Result<Box<dyn Driver>> {
+        let path = url.file().expect("SQLite has no server");
         if access != Access::Create {
             std::fs::metadata(path).on("open", path)?;
         }
@@ -55,7 +56,7 @@ impl Sqlite {
             let connection = Connection::open_with_flags(&absolute, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
             lock_wait::limit(&connection, timeout);
             connection.query_row("PRAGMA schema_version", [], |_| Ok(()))?;
-            connection.create_scalar_function(SQLITE_HASH, -1, FunctionFlags::SQLITE_DETERMINISTIC, hash)?;
+            connection.create_scalar_function(HASH, -1, FunctionFlags::SQLITE_DETERMINISTIC, hash)?;
             connection.create_scalar_function(COLLATION, 2, FunctionFlags::SQLITE_DIRECTONLY, collation)?;
             Ok(connection)
         };
@@ -66,9 +67,11 @@ impl Sqlite {
             }
             opened => opened,
         };
-        Ok(Sqlite { cache: RefCell::default(), connection: connection.on("open", path)? })
+        Ok(Box::new(SqliteDriver { cache: RefCell::default(), connection: connection.on("open", path)? }))
     }
+}
 
+impl SqliteDriver {
     fn step_through(&self, sql: &str, params: &[Value], each: &mut EachRow) -> Result<()> {
         let cached = {
             let mut cache = self.cache.borrow_mut();
@@ -95,7 +98,7 @@ impl Sqlite {
     }
 }
 
-impl Driver for Sqlite {
+impl Driver for SqliteDriver {
     fn fetch(&self, _: Fetch, sql: &str, params: &[Value], _: &[Column], each: &mut EachRow) -> Result<()> {
         self.step_through(sql, params, each)
     }

@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 
 use rusqlite::ffi;
 
-use crate::error::{Result, refuse};
 use crate::db::observer::{Event, notify};
+use crate::error::{Result, refuse};
 
 /// Turns off SQLite's own statistics, which take a global lock around each allocation.
 /// It has no effect once SQLite has started, so call it before any thread can be using SQLite.
@@ -16,7 +16,7 @@ pub fn tune() {
     unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0 as c_int) };
 }
 
-pub fn install(hurried: bool) -> Result<()> {
+pub fn install(skip_fsync: bool) -> Result<()> {
     let methods = ffi::sqlite3_mem_methods {
         xMalloc: Some(allocate),
         xFree: Some(free),
@@ -32,8 +32,8 @@ pub fn install(hurried: bool) -> Result<()> {
         if ffi::sqlite3_config(ffi::SQLITE_CONFIG_MALLOC, &raw const methods) != ffi::SQLITE_OK {
             refuse!("SQLite was used before the harness, so its memory cannot be counted; open it inside the strategy");
         }
-        if hurried {
-            ffi::sqlite3_auto_extension(Some(hurry_connection));
+        if skip_fsync {
+            ffi::sqlite3_auto_extension(Some(turn_off_fsync));
         }
         ffi::sqlite3_auto_extension(Some(watch_connection));
     }
@@ -87,7 +87,7 @@ extern "C" fn start(_: *mut c_void) -> c_int {
     ffi::SQLITE_OK
 }
 
-unsafe extern "C" fn hurry_connection(
+unsafe extern "C" fn turn_off_fsync(
     db: *mut ffi::sqlite3,
     _: *mut *mut c_char,
     _: *const ffi::sqlite3_api_routines,

@@ -1,15 +1,61 @@
 //! SQLite, in this process.
 
-pub mod catalog;
+mod catalog;
 #[cfg(feature = "sqlite")]
 mod connection;
+mod ddl;
+mod dialect;
+mod exact;
 #[cfg(feature = "sqlite")]
 mod lock_wait;
 #[cfg(feature = "sqlite")]
-pub mod meter;
+mod meter;
+mod planner;
+mod snapshot;
 #[cfg(feature = "sqlite")]
 mod statement;
-pub mod writing;
+mod writing;
 
-#[cfg(feature = "sqlite")]
-pub use connection::Sqlite;
+use crate::db::capabilities::{Capabilities, Savepoints};
+use crate::db::{Implementation, ServerImplementation};
+
+pub struct Sqlite;
+
+pub const CAPABILITIES: Capabilities = Capabilities {
+    name: "SQLite",
+    schemes: &["sqlite", "sqlite3"],
+    example_url: "shop.db",
+    has_copy: false,
+    shares_snapshots_freely: true,
+    has_loose_types: true,
+    has_booleans: false,
+    has_unsigned_integers: false,
+    has_transactional_ddl: true,
+    nulls_sort_first: true,
+    seeks_by_tuple: true,
+    savepoints: Savepoints::NotNeeded,
+};
+
+impl Implementation for Sqlite {
+    fn as_server(&self) -> Option<&dyn ServerImplementation> {
+        None
+    }
+}
+
+#[cfg(not(feature = "sqlite"))]
+impl crate::db::driver::Connect for Sqlite {}
+
+/// Turns off SQLite's global allocation lock. Call it before anything has used SQLite.
+pub fn tune() {
+    #[cfg(feature = "sqlite")]
+    meter::tune();
+}
+
+/// From now on SQLite's memory and work are counted. Call it before anything has used SQLite.
+///
+/// With `skip_fsync`, connections do not wait for the disk, which changes no count.
+pub fn start_meter(skip_fsync: bool) -> crate::Result<()> {
+    #[cfg(feature = "sqlite")]
+    meter::install(skip_fsync)?;
+    Ok(())
+}

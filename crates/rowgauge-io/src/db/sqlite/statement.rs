@@ -15,7 +15,7 @@ pub struct Statement {
     row: Vec<Value<'static>>,
 }
 
-// SAFETY: see above; `Sqlite` owns both.
+// SAFETY: see above; `SqliteDriver` owns both.
 unsafe impl Send for Statement {}
 
 /// # Safety

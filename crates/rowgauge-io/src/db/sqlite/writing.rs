@@ -4,22 +4,34 @@ use sqlparser::dialect::SQLiteDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use crate::db::Db;
-use crate::db::destination::Destination;
-use crate::db::table::Table;
+use super::Sqlite;
+use crate::db::write::destination::{Destination, Mode};
+use crate::db::write::target::{Target, Writing};
+use crate::db::{Db, Table};
 use crate::error::Result;
+use crate::row::Column;
 
-pub fn inspect(db: &Db, table: &Table) -> Result<Destination> {
-    let parts =
-        db.list("SELECT type FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE", &[table.name.as_str().into()])?;
-    let has = |part: &str| parts.iter().any(|other| other == part);
-    Ok(Destination {
-        // RAISE(FAIL) and RAISE(IGNORE) keep the statement's other rows, and RAISE(ROLLBACK) ends the transaction.
-        row_by_row: has("trigger"),
-        written_by_triggers: has("view"),
-        resolves_conflicts: !has("view") && resolves_conflicts(&table.comment),
-        ..Destination::default()
-    })
+impl Writing for Sqlite {
+    fn inspect(&self, db: &Db, table: &Table, _: &[Column], _: Mode) -> Result<Destination> {
+        let parts =
+            db.list("SELECT type FROM sqlite_schema WHERE tbl_name = ? COLLATE NOCASE", &[table.name.as_str().into()])?;
+        let has = |part: &str| parts.iter().any(|other| other == part);
+        Ok(Destination {
+            // RAISE(FAIL) and RAISE(IGNORE) keep the statement's other rows, and RAISE(ROLLBACK) ends the transaction.
+            row_by_row: has("trigger"),
+            changes_query: has("view").then_some("SELECT total_changes()"),
+            conflict_override: (!has("view") && resolves_conflicts(&table.comment)).then_some("OR ABORT"),
+            ..Destination::default()
+        })
+    }
+
+    fn statement_rows(&self, width: usize) -> usize {
+        (32_766 / width).min(100)
+    }
+
+    fn numbered_rows(&self, target: &Target, rows: usize) -> String {
+        format!("(VALUES {})", target.numbered_values(rows))
+    }
 }
 
 /// Whether a table's definition has an ON CONFLICT clause other than the default.
@@ -32,12 +44,4 @@ fn resolves_conflicts(definition: &str) -> bool {
     };
     let keywords: Vec<_> = tokens.iter().filter_map(keyword).collect();
     keywords.windows(3).any(|words| words[..2] == [Keyword::ON, Keyword::CONFLICT] && words[2] != Keyword::ABORT)
-}
-
-/// Runs a statement on a view, and returns whether its triggers changed anything.
-pub fn changes_anything(db: &Db, statement: impl FnOnce() -> Result<u64>) -> Result<bool> {
-    let changes = || db.number("SELECT total_changes()", &[]);
-    let before = changes()?;
-    statement()?;
-    Ok(changes()? != before)
 }

@@ -6,15 +6,16 @@ mod server;
 mod tls;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::parameters::Parameters;
-pub use self::server::{Endpoint, Server};
+pub use self::server::{Addresses, Endpoint, Server};
 pub use self::tls::Tls;
-use super::{Engine, mysql, postgres};
+use crate::db::Engine;
 use crate::error::{Error, Result, refuse, unknown};
 use crate::text::secret;
 
@@ -34,15 +35,21 @@ impl FromStr for DbUrl {
     fn from_str(text: &str) -> Result<DbUrl> {
         let (scheme, rest) = text.split_once(':').unwrap_or(("", text));
         let is_scheme = scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
-        let server = match (scheme.to_ascii_lowercase().as_str(), rest.strip_prefix("//")) {
-            ("postgres" | "postgresql", Some(rest)) => postgres::client_options::resolve(Parameters::of_url(rest)?)?,
-            ("mysql" | "mariadb", Some(rest)) => mysql::client_options::resolve(Parameters::of_url(rest)?)?,
-            ("" | "sqlite" | "sqlite3", _) if rest.trim_start_matches('/').is_empty() => {
-                refuse!("the database has no path")
-            }
-            ("sqlite" | "sqlite3", path) => return Ok(DbUrl::Sqlite(path.unwrap_or(rest).into())),
-            (_, Some(_)) if is_scheme => {
-                return Err(unknown("kind of database", scheme, ["sqlite:", "postgres://", "mysql://"]));
+        let named = Engine::ALL
+            .into_iter()
+            .find(|engine| engine.capabilities().schemes.contains(&&*scheme.to_ascii_lowercase()));
+        let is_embedded = named == Some(Engine::EMBEDDED);
+        if (is_embedded || scheme.is_empty()) && rest.trim_start_matches('/').is_empty() {
+            refuse!("the database has no path");
+        }
+        let server = match (named, rest.strip_prefix("//")) {
+            (_, path) if is_embedded => return Ok(DbUrl::Sqlite(path.unwrap_or(rest).into())),
+            (Some(engine), Some(rest)) => engine.server().resolve(Parameters::of_url(rest)?)?,
+            (None, Some(_)) if is_scheme => {
+                let start = |engine: Engine| {
+                    format!("{}:{}", engine.capabilities().schemes[0], if engine.is_server() { "//" } else { "" })
+                };
+                return Err(unknown("kind of database", scheme, Engine::ALL.map(start)));
             }
             _ => return file_path::parse(text).map(DbUrl::Sqlite),
         };
@@ -53,7 +60,7 @@ impl FromStr for DbUrl {
 
 impl DbUrl {
     pub fn engine(&self) -> Engine {
-        self.server().map_or(Engine::Sqlite, |server| server.engine)
+        self.server().map_or(Engine::EMBEDDED, |server| server.engine)
     }
 
     pub fn server(&self) -> Option<&Server> {
@@ -63,9 +70,35 @@ impl DbUrl {
         }
     }
 
+    pub fn file(&self) -> Option<&Path> {
+        if let DbUrl::Sqlite(path) = self { Some(path) } else { None }
+    }
+
     /// The URL with its password, for a child's environment alone.
     pub fn reveal(&self) -> String {
         self.server().map_or_else(|| self.to_string(), |server| server.to_url(server.password().as_deref()))
+    }
+}
+
+impl Server {
+    /// A scratch database on this server.
+    pub fn with_database(&self, name: &str) -> DbUrl {
+        let mut server = Server { database: Some(name.to_owned()), ..self.clone() };
+        self.engine.server().adapt_to_new_database(&mut server);
+        DbUrl::Server(Box::new(server))
+    }
+
+    /// This server, reached at another address. Its certificate is still checked under its own name.
+    pub fn at_address(&self, other: SocketAddr) -> DbUrl {
+        // An address that is left out would come back from a child's environment.
+        let address = self.address.map(|_| other.ip());
+        let mut server = Server { port: other.port(), socket: None, address, ..self.clone() };
+        if self.tls != Tls::VerifyFull {
+            server.host = other.ip().to_string();
+        } else if self.has_hostaddr() {
+            server.address = Some(other.ip());
+        }
+        DbUrl::Server(Box::new(server))
     }
 }
 

@@ -1,15 +1,15 @@
 //! All that it takes to reach a server and log in, and how to write that as a URL again.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::{DbUrl, Parameters, Tls};
+use super::parameters::Parameters;
+use super::tls::Tls;
 use crate::db::Engine;
-use crate::db::postgres::client_options::ClientOptions;
 use crate::error::{Result, refuse};
 
 /// In place of a CA's file, this asks for the public CAs.
@@ -39,22 +39,48 @@ pub struct Server {
     pub user: String,
     /// Looked up once, so that it also serves for a relay's port and a scratch database's name.
     #[serde(skip)]
-    pub(in crate::db) given_password: Option<String>,
+    pub(crate) given_password: Option<String>,
     /// Why a file that may hold the password was not used.
     pub skipped_file: Option<String>,
     pub database: Option<String>,
     pub tls: Tls,
     /// Whether the URL must state even the default mode, or else a child's environment would choose another.
-    pub(in crate::db) states_tls: bool,
-    pub(in crate::db) ca_file: Option<PathBuf>,
+    pub(crate) states_tls: bool,
+    pub(crate) ca_file: Option<PathBuf>,
     pub client_certificate: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
-    pub postgres: ClientOptions,
+    /// The parameters that only its engine has.
+    pub(crate) own_options: Vec<(String, String)>,
+}
+
+/// How a kind of server is addressed.
+pub trait Addresses {
+    /// Completes a URL from the environment and the files that the server's own client reads.
+    fn resolve(&self, url: Parameters) -> Result<Server>;
+
+    fn password_variable(&self) -> &'static str;
+
+    /// What a URL calls the socket, the TLS mode, the CA, the client's certificate and its key.
+    fn parameter_names(&self) -> [&'static str; 5];
+
+    fn tls_name(&self, tls: Tls) -> &'static str;
+
+    fn socket_file(&self, socket: &Path, _port: u16) -> PathBuf {
+        socket.to_owned()
+    }
+
+    /// Whether our client can connect to one address, and check the certificate of another name.
+    fn has_hostaddr(&self) -> bool {
+        false
+    }
+
+    /// Changes the options that would not work in an empty database.
+    fn adapt_to_new_database(&self, _server: &mut Server) {}
 }
 
 impl Server {
-    /// Takes the parameters that both kinds of server have. `choose_tls` comes next.
-    pub(in crate::db) fn take_from(given: &mut Parameters, engine: Engine, default_port: u16) -> Result<Server> {
+    /// Takes the parameters that all servers have. `choose_tls` comes next.
+    pub(crate) fn take_from(given: &mut Parameters, engine: Engine, default_port: u16) -> Result<Server> {
         // rowgauge sets these itself.
         given.retain(|key, _| !["application_name", "connect_timeout", "client_encoding", "charset"].contains(&key));
         let (folder, host) = match given.take("host") {
@@ -78,12 +104,12 @@ impl Server {
             ca_file: given.take("sslrootcert").map(PathBuf::from),
             client_certificate: given.take("sslcert").map(PathBuf::from),
             client_key: given.take("sslkey").map(PathBuf::from),
-            postgres: ClientOptions::default(),
+            own_options: Vec::new(),
         })
     }
 
     /// `least` is what other parameters need, on this machine too, when no mode is given.
-    pub(in crate::db) fn choose_tls(&mut self, given: &mut Parameters, least: Option<Tls>) -> Result<()> {
+    pub(crate) fn choose_tls(&mut self, given: &mut Parameters, least: Option<Tls>) -> Result<()> {
         let mode = given.take("sslmode").as_deref().map(Tls::parse).transpose()?;
         self.states_tls = mode.is_some() || least.is_some() || self.ca_file.is_some();
         self.tls = match mode {
@@ -117,7 +143,11 @@ impl Server {
     }
 
     pub fn password_variable(&self) -> &'static str {
-        if self.engine == Engine::Postgres { "PGPASSWORD" } else { "MYSQL_PWD" }
+        self.engine.server().password_variable()
+    }
+
+    pub(crate) fn own_option(&self, name: &str) -> Option<&str> {
+        self.own_options.iter().find(|option| option.0 == name).map(|option| option.1.as_str())
     }
 
     pub fn password(&self) -> Option<String> {
@@ -133,60 +163,36 @@ impl Server {
         self.socket.is_some() || self.loopback().is_some()
     }
 
-    /// A scratch database on this server.
-    pub fn with_database(&self, name: &str) -> DbUrl {
-        let postgres = self.postgres.for_new_database();
-        DbUrl::Server(Box::new(Server { database: Some(name.to_owned()), postgres, ..self.clone() }))
-    }
-
     /// What a client connects to.
     pub fn endpoint(&self) -> Endpoint {
-        match (&self.socket, self.engine) {
-            (Some(folder), Engine::Postgres) => Endpoint::Socket(folder.join(format!(".s.PGSQL.{}", self.port))),
-            (Some(file), _) => Endpoint::Socket(file.clone()),
-            (None, _) => Endpoint::Tcp(self.address.map_or_else(|| self.host.clone(), |ip| ip.to_string()), self.port),
+        match &self.socket {
+            Some(socket) => Endpoint::Socket(self.engine.server().socket_file(socket, self.port)),
+            None => Endpoint::Tcp(self.address.map_or_else(|| self.host.clone(), |ip| ip.to_string()), self.port),
         }
     }
 
-    /// Whether our client can connect to one address, and check the certificate of another name.
     pub fn has_hostaddr(&self) -> bool {
-        self.engine == Engine::Postgres
-    }
-
-    /// This server, reached at another address. Its certificate is still checked under its own name.
-    pub fn at_address(&self, other: SocketAddr) -> DbUrl {
-        // An address that is left out would come back from a child's environment.
-        let address = self.address.map(|_| other.ip());
-        let mut server = Server { port: other.port(), socket: None, address, ..self.clone() };
-        if self.tls != Tls::VerifyFull {
-            server.host = other.ip().to_string();
-        } else if self.has_hostaddr() {
-            server.address = Some(other.ip());
-        }
-        DbUrl::Server(Box::new(server))
+        self.engine.server().has_hostaddr()
     }
 
     pub(super) fn to_url(&self, password: Option<&str>) -> String {
-        let postgres = self.engine == Engine::Postgres;
-        let pick = |names: (&'static str, &'static str)| if postgres { names.0 } else { names.1 };
+        let [socket, mode, ca, certificate, key] = self.engine.server().parameter_names();
         let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
         let states_tls = self.states_tls || self.tls != Tls::Disable || !self.is_local();
         let parameters = [
-            (pick(("host", "socket")), path(&self.socket)),
+            (socket, path(&self.socket)),
             ("hostaddr", self.address.map(|address| address.to_string())),
-            (pick(("sslmode", "ssl-mode")), states_tls.then(|| pick(self.tls.names()).to_owned())),
-            (pick(("sslrootcert", "ssl-ca")), path(&self.ca_file)),
-            (pick(("sslcert", "ssl-cert")), path(&self.client_certificate)),
-            (pick(("sslkey", "ssl-key")), path(&self.client_key)),
-            ("options", self.postgres.options.clone()),
-            ("channel_binding", self.postgres.channel_binding.clone()),
-            ("target_session_attrs", self.postgres.target_session_attrs.clone()),
+            (mode, states_tls.then(|| self.engine.server().tls_name(self.tls).to_owned())),
+            (ca, path(&self.ca_file)),
+            (certificate, path(&self.client_certificate)),
+            (key, path(&self.client_key)),
         ];
-        let query: Vec<_> =
-            parameters.iter().filter_map(|(key, value)| Some(format!("{key}={}", encoded(value.as_ref()?)))).collect();
+        let given = parameters.iter().filter_map(|(key, value)| Some((*key, value.as_ref()?)));
+        let own = self.own_options.iter().map(|(key, value)| (key.as_str(), value));
+        let query: Vec<_> = given.chain(own).map(|(key, value)| format!("{key}={}", encoded(value))).collect();
         format!(
             "{}://{}{}@{}:{}/{}{}{}",
-            if postgres { "postgres" } else { "mysql" },
+            self.engine.capabilities().schemes[0],
             encoded(&self.user),
             password.map(|password| format!(":{}", encoded(password))).unwrap_or_default(),
             if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() },

@@ -25,17 +25,17 @@ const NAMES: [(Tls, &str, &str); 6] = [
 ];
 
 impl Tls {
-    /// Takes PostgreSQL's names and MySQL's.
+    /// Takes either name, for any server.
     pub fn parse(name: &str) -> Result<Tls> {
         let is_named = |known: &str| known.replace('_', "-").eq_ignore_ascii_case(&name.replace('_', "-"));
-        let found = NAMES.iter().find(|(_, postgres, mysql)| is_named(postgres) || is_named(mysql));
+        let found = NAMES.iter().find(|(_, lower, upper)| is_named(lower) || is_named(upper));
         Ok(found.ok_or_else(|| unknown("sslmode", name, NAMES.map(|names| names.1)))?.0)
     }
 
-    /// PostgreSQL's name and MySQL's.
+    /// Its name for `sslmode`, and for `ssl-mode`.
     pub fn names(self) -> (&'static str, &'static str) {
-        let (_, postgres, mysql) = NAMES.iter().find(|names| names.0 == self).expect("every mode has a name");
-        (postgres, mysql)
+        let (_, lower, upper) = NAMES.iter().find(|names| names.0 == self).expect("every mode has a name");
+        (lower, upper)
     }
 
     pub fn verifies(self) -> bool {

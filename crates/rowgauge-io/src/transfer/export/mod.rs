@@ -11,9 +11,9 @@ use super::parts::Shard;
 use super::pipeline::{Progress, RowCounter};
 use crate::csv::CsvWriter;
 use crate::db::paging::Filter;
-use crate::db::snapshot::{self, Snapshot};
+use crate::db::snapshot::Snapshot;
 use crate::db::source::{KeySearch, Selection, Source};
-use crate::db::{Access, Connection, Db, DbUrl, Engine, planner};
+use crate::db::{Access, Connection, Db, DbUrl, Engine};
 use crate::error::{Error, OnPath, Result, refuse};
 use crate::row::{Reader, Writer};
 use crate::strategy::range_shards::Ranges;
@@ -208,7 +208,7 @@ impl<'a> Export<'a> {
         use ExportStrategy::*;
         let paged = matches!(self.strategy, Some(Keyset | Offset | RangeShards)) || self.workers > Some(1);
         // Without snapshots, only a single statement sees one state.
-        let in_one_statement = if paged { snapshot::lacking(db, &self.selection)? } else { None };
+        let in_one_statement = if paged { db.engine().lacks_snapshot(db, &self.selection)? } else { None };
         if let (Some(reason), Some(strategy)) = (&in_one_statement, self.strategy) {
             refuse!("{strategy} could mix several states of the data: {reason}; drop --strategy");
         }
@@ -223,7 +223,7 @@ impl<'a> Export<'a> {
             // The file is the same on one connection.
             Some(2..) => source.lacks_ranges().is_none() && self.pages_cheaply(db, &source)?,
             _ if !large || !source.is_in_table_key_order() => false,
-            _ if source.is_scattered(db)? => planner::prefer_sorting(db).map(|()| false)?,
+            _ if source.is_scattered(db)? => db.engine().prefer_sorting(db).map(|()| false)?,
             // A pooler may have no second session to give while the first is held.
             _ if db.is_pooled()? => false,
             _ => workers > 1 && db.engine().shares_snapshots_freely() && source.seeks(db)?,
@@ -272,7 +272,7 @@ impl<'a> Export<'a> {
         let output = SharedOutput::new(&mut sink, source, self.spreadsheet)?;
         let rows = workers::run(connections, |worker| {
             let rows = output.write_ranges(worker, source, ranges, || {})?;
-            snapshot::verify(&worker.db).map(|()| rows)
+            worker.db.engine().verify_snapshot(&worker.db).map(|()| rows)
         })?;
         out.flush()?;
         self.counter.report(Some(1.0));

@@ -1,0 +1,31 @@
+//! What it takes to keep scratch databases on a server. `admin` is a session outside them.
+
+use super::scratch::ScratchDb;
+use crate::db::{Db, DbUrl};
+use crate::error::Result;
+
+pub trait Admin {
+    /// Lists the databases whose names start with `rowgauge`.
+    fn databases_query(&self) -> &'static str;
+
+    /// Gives 1 if it took the lock that its parameter names. The lock lasts at least as long as the transaction.
+    fn try_lock_query(&self) -> &'static str;
+
+    fn create_database(&self, admin: &Db, name: &str) -> Result<()>;
+
+    /// The statement that lets `CURRENT_USER` create scratch databases.
+    fn grant_statement(&self, user: &str) -> String;
+
+    /// Creates `to`, which has just been dropped, as an exact copy of `from`.
+    fn copy_database(&self, admin: &Db, from: &ScratchDb, to: &ScratchDb) -> Result<()>;
+
+    fn end_sessions(&self, admin: &Db, database: &str) -> Result<()>;
+
+    /// Stops the statement of a session that we opened.
+    fn cancel_session(&self, admin: &Db, id: u64) -> Result<()>;
+
+    /// The rows ever examined in a database, where the server counts them by database.
+    fn database_work(&self, _url: &DbUrl) -> Result<Option<u64>> {
+        Ok(None)
+    }
+}

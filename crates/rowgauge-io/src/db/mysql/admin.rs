@@ -1,0 +1,95 @@
+//! Scratch databases on MySQL, and what its sessions cost.
+
+use super::Mysql;
+use super::catalog::{TABLE_NAMES, VIEW_NAMES};
+use crate::db::admin::scratch::ScratchDb;
+use crate::db::admin::server::Admin;
+use crate::db::driver::SessionCost;
+use crate::db::{Db, Engine};
+use crate::error::{Error, Result};
+
+pub const SESSION_STATUS: &str = "SHOW SESSION STATUS WHERE Variable_name LIKE 'Handler\\_read\\_%'
+    OR Variable_name IN ('Handler_icp_attempts', 'Handler_icp_match', 'Max_memory_used', 'Questions')";
+
+pub fn session_cost(status: impl Fn(&str) -> Option<u64>) -> SessionCost {
+    let reads =
+        ["first", "key", "last", "next", "prev", "rnd", "rnd_next"].map(|read| status(&format!("Handler_read_{read}")));
+    // Rows that MariaDB turns down inside the index never reach the handler's counts.
+    let filtered = status("Handler_icp_attempts").unwrap_or(0).saturating_sub(status("Handler_icp_match").unwrap_or(0));
+    SessionCost {
+        work: reads.into_iter().sum::<Option<u64>>().map(|reads| reads + filtered),
+        memory: status("Max_memory_used"),
+        statements: status("Questions").map(|questions| questions.saturating_sub(1)),
+    }
+}
+
+impl Admin for Mysql {
+    fn databases_query(&self) -> &'static str {
+        "SELECT schema_name FROM information_schema.schemata WHERE schema_name LIKE 'rowgauge%'"
+    }
+
+    fn try_lock_query(&self) -> &'static str {
+        "SELECT GET_LOCK(?, 0)"
+    }
+
+    fn create_database(&self, admin: &Db, name: &str) -> Result<()> {
+        admin.run(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"))
+    }
+
+    fn grant_statement(&self, user: &str) -> String {
+        let (user, host) = user.rsplit_once('@').unwrap_or((user, "%"));
+        format!("GRANT ALL ON `rowgauge\\_scratch\\_%`.* TO '{user}'@'{host}'")
+    }
+
+    fn copy_database(&self, admin: &Db, from: &ScratchDb, to: &ScratchDb) -> Result<()> {
+        self.create_database(admin, to.name())?;
+        copy_contents(&from.connect()?, &to.connect()?)?;
+        to.settle()
+    }
+
+    fn end_sessions(&self, admin: &Db, database: &str) -> Result<()> {
+        let sessions = admin.list("SELECT id FROM information_schema.processlist WHERE db = ?", &[database.into()])?;
+        // One may have ended since.
+        sessions.iter().filter_map(|id| id.parse().ok()).for_each(|id| _ = self.cancel_session(admin, id));
+        Ok(())
+    }
+
+    fn cancel_session(&self, admin: &Db, id: u64) -> Result<()> {
+        admin.run(&format!("KILL {id}"))
+    }
+}
+
+/// Copies tables, rows, routines, views and triggers from the database of `from` into the empty one of `to`.
+fn copy_contents(from: &Db, to: &Db) -> Result<()> {
+    let quote = |name: &str| Engine::Mysql.quote(name);
+    let source = quote(&from.list("SELECT DATABASE()", &[])?.concat());
+    let definition = |kind: &str, name: &str, column: usize| -> Result<String> {
+        Ok(from.strings(&format!("SHOW CREATE {kind} {}", quote(name)), &[])?[0][column]
+            .replace(&format!("{source}."), ""))
+    };
+    to.run("SET foreign_key_checks = 0")?;
+    for table in from.list(TABLE_NAMES, &[])? {
+        to.run(&definition("TABLE", &table, 1)?)?;
+        let stored = "SELECT column_name FROM information_schema.columns
+                      WHERE table_schema = DATABASE() AND table_name = ? AND COALESCE(generation_expression, '') = ''";
+        let columns = Engine::Mysql.quote_all(from.list(stored, &[table.as_str().into()])?);
+        to.run(&format!("INSERT INTO {0} ({columns}) SELECT {columns} FROM {source}.{0}", quote(&table)))?;
+    }
+    let routines =
+        "SELECT routine_type, routine_name FROM information_schema.routines WHERE routine_schema = DATABASE()";
+    for routine in from.strings(routines, &[])? {
+        to.run(&definition(&routine[0], &routine[1], 2)?)?;
+    }
+    // A view may rest on another, so those that fail are tried again for as long as others succeed.
+    let mut views = from.list(VIEW_NAMES, &[])?;
+    while !views.is_empty() {
+        let before = views.len();
+        views.retain(|view| definition("VIEW", view, 1).and_then(|sql| to.run(&sql)).is_err());
+        if views.len() == before {
+            return Err(Error::unavailable(format!("cannot copy the view `{}`", views[0])));
+        }
+    }
+    let triggers =
+        "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE() ORDER BY action_order";
+    from.list(triggers, &[])?.iter().try_for_each(|trigger| to.run(&definition("TRIGGER", trigger, 2)?))
+}

@@ -1,0 +1,93 @@
+//! Scratch databases on PostgreSQL, and the rows that its sessions examine.
+
+use std::time::{Duration, Instant};
+
+use super::Postgres;
+use crate::db::admin::scratch::ScratchDb;
+use crate::db::admin::server::Admin;
+use crate::db::{Access, Db, DbUrl, Engine};
+use crate::error::Result;
+
+// For a table this counts the rows of sequential scans, and for an index the entries that it returned.
+// Objects from 16384 up are the user's.
+pub const SESSION_WORK: &str = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE oid >= 16384";
+const DATABASE_WORK: &str =
+    "SELECT COALESCE(sum(pg_stat_get_tuples_returned(oid)), 0) FROM pg_class WHERE oid >= 16384";
+
+impl Admin for Postgres {
+    fn databases_query(&self) -> &'static str {
+        "SELECT datname FROM pg_database WHERE datname LIKE 'rowgauge%'"
+    }
+
+    /// An advisory lock belongs to the database that it was taken in, so the others are searched too.
+    fn try_lock_query(&self) -> &'static str {
+        "WITH lock AS (SELECT hashtext(\0) & 2147483647 AS key)
+             SELECT (NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = 7471 AND objid = key::oid)
+                     AND pg_try_advisory_xact_lock(7471, key))::int FROM lock"
+    }
+
+    fn create_database(&self, admin: &Db, name: &str) -> Result<()> {
+        // The locale of a cluster in another encoding does not go with UTF-8.
+        let encoding =
+            admin.list("SELECT pg_encoding_to_char(encoding) FROM pg_database WHERE datname = 'template0'", &[])?;
+        let locale = if encoding == ["UTF8"] { "" } else { "LOCALE 'C'" };
+        admin.run(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8' {locale}"))
+    }
+
+    fn grant_statement(&self, user: &str) -> String {
+        format!("ALTER ROLE {} CREATEDB", Engine::Postgres.quote(user))
+    }
+
+    fn copy_database(&self, admin: &Db, from: &ScratchDb, to: &ScratchDb) -> Result<()> {
+        // A pooler keeps its sessions, and a template may have none.
+        self.end_sessions(admin, from.name())?;
+        admin.run(&format!("CREATE DATABASE {} TEMPLATE {}", to.name(), from.name()))
+    }
+
+    fn end_sessions(&self, admin: &Db, database: &str) -> Result<()> {
+        let sql =
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = \0 AND usename = current_user";
+        admin.rows(sql, &[database.into()]).map(drop)
+    }
+
+    fn cancel_session(&self, admin: &Db, id: u64) -> Result<()> {
+        admin.run(&format!(
+            "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE pid = {id} AND application_name = 'rowgauge'"
+        ))
+    }
+
+    /// A session reports its own as it ends, so this waits for that.
+    fn database_work(&self, url: &DbUrl) -> Result<Option<u64>> {
+        const OTHERS: &str = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+        AND pid <> pg_backend_pid() AND backend_type <> 'autovacuum worker'";
+        let mut db = Db::connect(url, Access::ReadOnly)?;
+        if db.is_pooled()? {
+            // A pooler keeps its sessions. Ours may be one that the client used, so it is ended too, and that is an error.
+            let _ = db.run(
+                "SELECT pg_terminate_backend(pid) FROM (SELECT pid FROM pg_stat_activity
+             WHERE datname = current_database() AND usename = current_user ORDER BY pid = pg_backend_pid()) sessions",
+            );
+            db = Db::connect(url, Access::ReadOnly)?;
+        }
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while db.number(OTHERS, &[])? != Some(0) {
+            if Instant::now() > deadline {
+                return Ok(None);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        // Before version 15, a session may be shown statistics that are half a second old.
+        let now = db.list("SELECT clock_timestamp()", &[])?.concat();
+        let if_fresh = format!(
+            "SELECT work FROM ({DATABASE_WORK} OFFSET 0) total (work)
+         WHERE CASE WHEN work >= 0 THEN COALESCE(pg_stat_get_snapshot_timestamp() >= \0, true) END"
+        );
+        while Instant::now() < deadline {
+            if let Some(work) = db.number(&if_fresh, &[now.as_str().into()])? {
+                return Ok(Some(work.unsigned_abs()));
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(None)
+    }
+}
