@@ -17,7 +17,7 @@ use crate::row::Value;
     strum::EnumString,
     strum::EnumMessage,
     strum::IntoStaticStr,
-    strum::VariantArray,
+    strum::VariantArray
 )]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Mode {
