@@ -68,7 +68,12 @@ impl FromStr for TimeRatio {
 }
 
 pub fn check(strategy: &str, subject: impl Into<String>, status: Status, message: impl Into<String>) -> Check {
-    Check { strategy: strategy.to_owned(), subject: subject.into(), status, message: message.into() }
+    Check { strategy: strategy.to_owned(), subject: subject.into(), metric: None, status, message: message.into() }
+}
+
+/// Its subject is the metric's name, and then `aspect`.
+pub fn metric_check(strategy: &str, metric: Metric, aspect: &str, (status, message): (Status, String)) -> Check {
+    Check { metric: Some(metric), ..check(strategy, format!("{metric} {aspect}"), status, message) }
 }
 
 pub fn outcome(strategy: &StrategyResult) -> Check {
@@ -135,10 +140,12 @@ pub fn budget(strategy: &StrategyResult, rows: u64, budget: u64) -> Check {
             (Status::Undecided, format!("the budget is {limit}, but its growth is unclear; larger sizes would tell"))
         }
         (Some(rss), _) => {
-            let status = match () {
-                () if rss.high <= budget => Status::Passed,
-                () if rss.value > budget => Status::Failed,
-                () => Status::Undecided,
+            let status = if rss.high <= budget {
+                Status::Passed
+            } else if rss.value > budget {
+                Status::Failed
+            } else {
+                Status::Undecided
             };
             (
                 status,

@@ -60,6 +60,7 @@ impl Session {
             job: runner.job.to_string(),
             options: RunOptions {
                 engine: runner.data.engine().to_string(),
+                on_server: runner.data.engine().is_server(),
                 data: runner.data.describe(),
                 forecast: config.forecast.unwrap_or(DEFAULT_FORECAST),
                 budget: config.budget,

@@ -28,6 +28,10 @@ impl Job for Export {
         vec![Expected::Output]
     }
 
+    fn serial_strategy(&self) -> Option<&'static str> {
+        Some("cursor")
+    }
+
     fn only_reads(&self) -> bool {
         true
     }

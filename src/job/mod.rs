@@ -80,6 +80,11 @@ pub trait Job {
         "people"
     }
 
+    /// The strategy that a parallel one's speed-up is relative to.
+    fn serial_strategy(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The only tables on which its right result is known. None if any source will do.
     fn schema(&self) -> Schema {
         &[]

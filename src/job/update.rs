@@ -27,6 +27,10 @@ impl Job for Update {
         vec![Expected::table("tasks", tasks), Expected::unchanged("subscriptions")]
     }
 
+    fn serial_strategy(&self) -> Option<&'static str> {
+        Some("batched-update")
+    }
+
     fn default_dataset(&self) -> &'static str {
         "subscriptions"
     }

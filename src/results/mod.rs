@@ -1,6 +1,7 @@
 //! What a sweep found: the contents of `results.json`.
 
 pub(crate) mod metric;
+mod sql_activity;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +11,8 @@ use rowgauge_io::error::Result;
 use rowgauge_io::files::stored;
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use crate::results::metric::{Growth, Metric, WorkUnit};
+pub use self::metric::{Growth, Metric, WorkUnit};
+pub use self::sql_activity::{Blocks, SqlActivity, TableLock, Usage, WritingTransaction};
 
 pub(crate) const FORMAT: u32 = 1;
 

@@ -56,6 +56,8 @@ impl Sweep {
             chunk: strategy.needs(Need::Chunk).then_some(strategy.chunk),
             workers: strategy.needs(Need::Workers).then_some(strategy.workers),
             warm: strategy.warm,
+            uses_redis: strategy.needs(Need::Redis),
+            is_serial_reference: runner.job.job().serial_strategy() == Some(strategy.name.as_str()),
             ..StrategyResult::default()
         };
         Sweep {
