@@ -96,6 +96,7 @@ impl Runner {
             latency,
             own_client: strategy.is_built_in(),
             scratch: !fixture.is_own(),
+            fence: None,
         };
         let observer = Observer::start(&task.url, redis, &how)?;
         let db = std::mem::replace(&mut task.url, observer.db.clone());

@@ -1,6 +1,7 @@
 //! What is seen of a trial from outside it, and so for a client in any language: its traffic, and the server's work.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use rowgauge_io::error::{Error, Result, refuse};
 use crate::meter::file_watch::FileWatch;
 use crate::meter::wire::mysql;
 use crate::meter::wire::relay::Relay;
-use crate::results::{Figures, Metric};
+use crate::results::{Figures, Metric, SqlActivity};
 
 pub struct Observer {
     /// What the trial is to connect to.
@@ -32,12 +33,32 @@ pub struct Watching {
     pub own_client: bool,
     /// Whether the database has no other sessions.
     pub scratch: bool,
+    /// With a fence, every trial is relayed.
+    #[allow(dead_code)]
+    pub fence: Option<Fenced>,
+}
+
+/// The ways out of a fence that lead to the scratch database.
+#[allow(dead_code)]
+pub struct Fenced {
+    /// Listening TCP or Unix sockets.
+    pub listeners: Vec<OwnedFd>,
+    /// One of them, as seen inside.
+    pub address: SocketAddr,
+    /// The database that the job's own settings name.
+    pub source_database: Option<String>,
 }
 
 pub struct Observed {
     pub figures: Figures,
     /// Whether it reached the database. None if that could not be seen.
     pub touched: Option<bool>,
+    /// Of a counting trial on a server.
+    #[allow(dead_code)]
+    pub sql: Option<SqlActivity>,
+    /// The seconds since the start, and the rows delivered to the client by then.
+    #[allow(dead_code)]
+    pub delivered: Vec<(f32, u64)>,
 }
 
 /// Whether a client can reach the server through a relay, and still check its certificate.
@@ -133,6 +154,6 @@ impl Observer {
             touched = touched.map(|touched| touched || work > 0);
         }
         figures.retain(|_, value| *value > 0.0);
-        Ok(Observed { figures, touched })
+        Ok(Observed { figures, touched, sql: None, delivered: Vec::new() })
     }
 }
