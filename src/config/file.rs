@@ -14,7 +14,8 @@ use crate::job::JobName;
 pub const FILE: &str = "rowgauge.toml";
 const FORMAT: i64 = 1;
 /// Naming one of a pair replaces the other.
-const ALTERNATIVES: [[&str; 2]; 3] = [["dataset", "setup"], ["table", "query"], ["baseline", "save-baseline"]];
+const ALTERNATIVES: [[&str; 2]; 5] =
+    [["dataset", "setup"], ["dataset", "grow"], ["setup", "grow"], ["table", "query"], ["baseline", "save-baseline"]];
 /// These add up, since replacing one would drop a check in silence.
 const CUMULATIVE: [&str; 3] = ["expect", "time-ratio", "tolerance"];
 
@@ -30,6 +31,7 @@ pub fn is_overridden(key: &str, is_given: impl Fn(&str) -> bool) -> bool {
         // A command line that names strategies, or one's own data, means those alone.
         "strategy" | "command" => is_given("strategy") || is_given("command"),
         "dataset" | "setup" if is_given("db") && (is_given("table") || is_given("query")) => true,
+        "keep" | "multiply" | "reference" if is_given("dataset") || is_given("setup") => true,
         key => ALTERNATIVES.as_flattened().iter().chain([&key]).any(|other| replaces(other, key) && is_given(other)),
     }
 }

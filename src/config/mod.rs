@@ -91,7 +91,15 @@ settings! {
         dataset: Option<String>, "NAME|FILE", parse;
         /// Your own seeder or migrations, run once for each size with {db} and {rows}.
         setup: Option<String>, "CMD", parse;
-        /// The table to export or import.
+        /// Your development database, only read. Its rows are copied and multiplied to each size.
+        grow: Option<String>, "URL", parse;
+        /// With --grow: tables that stay as they are, besides the look-up tables that are guessed.
+        keep: Vec<String>, "TABLE,…", parse;
+        /// With --grow: tables that grow, though they were guessed to stay.
+        multiply: Vec<String>, "TABLE,…", parse;
+        /// With --grow: a reference that has no foreign key, such as orders.buyer=customers.id.
+        reference: Vec<String>, "TABLE.COL=TABLE.COL", parse;
+        /// The table to export or import. With --grow, the table whose rows the size counts.
         table: Option<String>, "TABLE", parse;
         /// The query to export.
         query: Option<String>, "SQL", parse;
@@ -195,12 +203,17 @@ impl Config {
     pub fn validate(&self) -> Result<()> {
         for (both, one, other) in [
             (self.dataset.is_some() && self.setup.is_some(), "dataset", "setup"),
-            (self.table.is_some() && self.query.is_some(), "table", "query"),
+            (self.grow.is_some() && self.dataset.is_some(), "grow", "dataset"),
+            (self.grow.is_some() && self.setup.is_some(), "grow", "setup"),
+            (self.table.is_some() && self.query.is_some() && self.grow.is_none(), "table", "query"),
             (self.baseline.is_some() && self.save_baseline.is_some(), "baseline", "save-baseline"),
         ] {
             if both {
                 refuse!("--{one} cannot be used with --{other}");
             }
+        }
+        if self.grow.is_none() && [&self.keep, &self.multiply, &self.reference].iter().any(|list| !list.is_empty()) {
+            refuse!("--keep, --multiply and --reference describe a grown copy; name its source with --grow");
         }
         let lists = [&self.rows, &self.chunk, &self.workers].into_iter().flatten();
         let mut counts = lists.chain(self.repeats.iter().chain(&self.forecast));

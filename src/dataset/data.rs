@@ -1,4 +1,4 @@
-//! Where a sweep's rows come from: a spec, a set-up command, or the user's own database.
+//! Where a sweep's rows come from: a spec, a set-up command, a grown copy, or the user's own database.
 
 use std::fs::File;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use rowgauge_io::error::{Error, Result, refuse};
 use rowgauge_io::text::units;
 
 use super::Dataset;
+use super::grow::Grown;
 use crate::command::{UserCommand, pass_database};
 use crate::meter;
 use crate::meter::watch::{self, Ending, Limits};
@@ -29,6 +30,7 @@ pub enum Origin {
     Spec(Dataset),
     /// With the time that it may take at one size.
     Setup(UserCommand, Duration),
+    Grown(Box<Grown>),
     Own(OwnRows),
 }
 
@@ -67,6 +69,12 @@ impl Data {
         if let Origin::Own(own) = &self.origin { Some(own) } else { None }
     }
 
+    /// The database that the rows are a grown copy of.
+    #[allow(dead_code)]
+    pub fn grown_from(&self) -> Option<&DbUrl> {
+        if let Origin::Grown(grown) = &self.origin { Some(grown.source()) } else { None }
+    }
+
     pub fn engine(&self) -> Engine {
         self.server.as_ref().map_or(Engine::EMBEDDED, |server| server.engine)
     }
@@ -75,6 +83,7 @@ impl Data {
         let origin = match &self.origin {
             Origin::Spec(dataset) => Some(dataset.name().to_owned()),
             Origin::Setup(command, _) => Some(format!("`{}`", command.shown)),
+            Origin::Grown(grown) => Some(grown.describe()),
             Origin::Own(_) => None,
         };
         self.selection.iter().map(Selection::to_string).chain(origin).collect::<Vec<_>>().join(" of ")
@@ -94,6 +103,7 @@ impl Data {
                 scratch
             }
             Origin::Setup(command, timeout) => self.set_up(command, *timeout, rows, folder)?,
+            Origin::Grown(grown) => grown.fill(rows, folder, progress)?,
             Origin::Own(_) => refuse!("your own database is never written to"),
         };
         seeded.settle().map(|()| seeded)
@@ -133,6 +143,7 @@ impl Data {
         let selection = match (&self.selection, &self.origin) {
             (Some(selection), _) => selection.clone(),
             (None, Origin::Spec(dataset)) => Selection::table(dataset.main_table()),
+            (None, Origin::Grown(grown)) => Selection::table(grown.table()),
             (None, _) => match (&Table::names(db)?[..], main) {
                 (names, Some(main)) if names.iter().any(|name| name == main) => Selection::table(main),
                 ([only], _) => Selection::table(only),

@@ -3,6 +3,7 @@
 mod column;
 pub mod data;
 mod generator;
+pub mod grow;
 pub mod look_alike;
 mod seed;
 mod spec;

@@ -16,6 +16,7 @@ use crate::command::UserCommand;
 use crate::config::Config;
 use crate::dataset::Dataset;
 use crate::dataset::data::{Data, Origin, OwnRows};
+use crate::dataset::grow::{self, Grown};
 use crate::job::{Code, JobName, Need, RowCost, Strategy};
 use crate::meter::watch::Limits;
 use crate::meter::{heap, machine};
@@ -100,6 +101,13 @@ pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> 
 fn data(job: JobName, config: &Config, timeout: Duration) -> Result<Data> {
     let url: Option<DbUrl> = config.db.as_deref().map(str::parse).transpose()?;
     let selection = config.table.as_ref().map(Selection::table).or(config.query.as_ref().map(Selection::query));
+    if let Some(source) = &config.grow {
+        let Config { table, keep, multiply, reference, .. } = config.clone();
+        let options = grow::Options { table, keep, multiply, references: reference };
+        let grown = Grown::open(source, url.as_ref(), &options, timeout)?;
+        let (server, selection) = (grown.server().cloned(), config.query.as_ref().map(Selection::query));
+        return Ok(Data { origin: Origin::Grown(Box::new(grown)), server, selection, key: config.key.clone() });
+    }
     let origin = match (&config.dataset, &config.setup, &url, &selection) {
         (None, None, Some(url), Some(selection)) => {
             let keyed = config.key.iter().fold(selection.clone(), Selection::key);

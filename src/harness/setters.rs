@@ -71,6 +71,14 @@ impl Harness {
         dataset: impl Into<String>;
         /// Runs your own seeder once for each size, with `{db}` and `{rows}`.
         setup: impl Into<String>;
+        /// Copies this development database, which is only read, and multiplies its rows to each size.
+        grow: impl Into<String>;
+        /// Adds a table that stays as it is in a grown copy.
+        keep: impl Into<String>;
+        /// Adds a table that grows, though it was guessed to stay.
+        multiply: impl Into<String>;
+        /// Declares a reference that has no foreign key, written `TABLE.COLUMN=TABLE.COLUMN`.
+        reference: impl Into<String>;
         /// Names the table that the job is about.
         table: impl Into<String>;
         /// Names the query to export.
