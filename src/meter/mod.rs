@@ -8,6 +8,8 @@ pub mod log;
 pub mod machine;
 pub mod process;
 pub mod profile;
+#[allow(dead_code, unused_imports)]
+pub mod statements;
 mod tree;
 pub mod watch;
 pub mod wire;

@@ -1,0 +1,11 @@
+//! Groups SQL into statements and adds up what each one costs, whichever database it was sent to.
+
+mod ledger;
+pub mod lexer;
+mod text;
+mod transaction;
+
+pub use self::ledger::{Ledger, StatementId};
+pub use self::lexer::Syntax;
+pub use self::text::{Normalizer, normalize};
+pub use self::transaction::Transactions;
