@@ -6,7 +6,7 @@ use super::series::{self, Sample, curvature, exponent, slope};
 use crate::results::{Growth, Metric, StrategyResult, WorkUnit};
 
 pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> Option<Curve> {
-    let mut samples = series::telling(strategy, measured);
+    let mut samples = series::for_growth(strategy, measured);
     // While the table fits SQLite's cache, reading it again reads no bytes.
     let in_bytes = strategy.work_unit_of(metric) == Some(WorkUnit::BytesRead);
     if in_bytes {

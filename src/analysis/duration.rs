@@ -9,7 +9,7 @@ use crate::results::{Growth, Metric, StrategyResult, WorkUnit};
 /// How far the speed of a shared machine drifts between one minute and the next.
 const DRIFT: f64 = 0.28;
 /// A shorter time says little about its own shape.
-const TELLING_SECONDS: f64 = 0.05;
+const LEAST_SECONDS_FOR_GROWTH: f64 = 0.05;
 /// A shorter time is mostly start-up, and says nothing about a row.
 const SHORTEST_SECONDS: f64 = 0.003;
 const SIZES_FITTED: usize = 6;
@@ -20,7 +20,7 @@ pub fn curve(
     measured: &[Sample],
     known: &BTreeMap<Metric, Growth>,
 ) -> Option<Curve> {
-    let samples = series::telling(strategy, measured);
+    let samples = series::for_growth(strategy, measured);
     let samples = &samples[samples.len().saturating_sub(SIZES_FITTED)..];
     let [.., before, last] = samples else { return None };
     if metric != Metric::LongestTransaction && last.value < SHORTEST_SECONDS {
@@ -42,10 +42,10 @@ pub fn curve(
     // So too where the square term, which will be all of the time, is still a small part of it.
     let doubt = 1.0 + DRIFT + if square > 0.0 { (blur + 0.07) * (start / square).min(8.0) } else { blur };
     // Small trials reuse pages that are warm. On a virtual machine, fresh ones can cost more than the job itself.
-    let hoards = known.get(&Metric::Rss).is_some_and(|&rss| matches!(rss, Growth::Linear | Growth::Quadratic));
+    let memory_grows = known.get(&Metric::Rss).is_some_and(|&rss| matches!(rss, Growth::Linear | Growth::Quadratic));
     // A square term that noise could have made, or that two sizes alone gave, may really be next to nothing.
     let low = if square > 0.0 && (square < 0.2 * start || samples.len() < 3) { 0.0 } else { 1.0 / doubt };
-    let high = doubt * if hoards { 2.5 } else { 1.0 };
+    let high = doubt * if memory_grows { 2.5 } else { 1.0 };
     Some(Curve {
         creep: 0.0,
         growth,
@@ -84,9 +84,11 @@ fn shape(
         return Some(Growth::Quadratic);
     }
     // The code may have a square term that no counter sees, and then the clock has to show it plainly.
-    let own =
-        least.last_chunk::<3>().filter(|[first, ..]| last.value - first.value >= TELLING_SECONDS).and_then(exponent);
-    let steep = series::rough_exponent(before, last) > 1.4 && last.value >= TELLING_SECONDS;
+    let own = least
+        .last_chunk::<3>()
+        .filter(|[first, ..]| last.value - first.value >= LEAST_SECONDS_FOR_GROWTH)
+        .and_then(exponent);
+    let steep = series::rough_exponent(before, last) > 1.4 && last.value >= LEAST_SECONDS_FOR_GROWTH;
     let work = counted.iter().find(|(count, _)| *count == Metric::DbWork).map(|&(_, growth)| growth);
     // A square term in the code shows in its CPU too. In the clock alone, it may be a machine that has become busy.
     let only_waits = metric == Metric::Time && known.get(&Metric::Cpu) == Some(&Growth::Linear);

@@ -29,7 +29,7 @@ fn noise(strategy: &StrategyResult, metric: Metric, value: f64) -> f64 {
 }
 
 pub fn curve(strategy: &StrategyResult, metric: Metric, measured: &[Sample]) -> Option<Curve> {
-    let samples = series::telling(strategy, measured);
+    let samples = series::for_growth(strategy, measured);
     let growth = classify(strategy, metric, &samples)?;
     let [.., before, last] = &samples[..] else { return None };
     let noise = noise(strategy, metric, last.value);
@@ -93,13 +93,14 @@ fn heap(strategy: &StrategyResult) -> f64 {
 }
 
 fn classify(strategy: &StrategyResult, metric: Metric, samples: &[Sample]) -> Option<Growth> {
-    let other = |metric| own_class(strategy, metric, &series::telling(strategy, &series::measured(strategy, metric)));
+    let other =
+        |metric| own_class(strategy, metric, &series::for_growth(strategy, &series::measured(strategy, metric)));
     let [.., before, last] = samples else { return None };
     let own = own_class(strategy, metric, samples);
     let heap_known = heap(strategy) > 0.0;
     let rise_in_two_steps = last.value - samples[samples.len().saturating_sub(3)].value;
     match (metric, own) {
-        // The heap is exact, so it sees a leak that is still within the noise of RSS, and vouches for a short stretch.
+        // The heap is exact and shows a leak that is within the noise of RSS, so RSS is flat only if the heap is.
         (Metric::Rss, Some(Growth::Flat)) if heap_known => other(Metric::Heap).filter(|&heap| heap == Growth::Flat),
         (Metric::Rss, Some(Growth::Flat)) => {
             let noise = noise(strategy, metric, last.value);

@@ -30,7 +30,7 @@ pub fn measured(strategy: &StrategyResult, metric: Metric) -> Vec<Sample> {
 
 /// The sizes that growth is judged on: none under the chunk size, where a page still grows with the table,
 /// and each at least twice the one before, so that a buffer that doubles shows in every step.
-pub fn telling(strategy: &StrategyResult, samples: &[Sample]) -> Vec<Sample> {
+pub fn for_growth(strategy: &StrategyResult, samples: &[Sample]) -> Vec<Sample> {
     let first_full_page = (strategy.chunk.unwrap_or(0) * strategy.workers.unwrap_or(1)) as f64;
     let mut kept: Vec<Sample> = Vec::new();
     for &sample in samples.iter().rev().filter(|sample| sample.rows >= first_full_page) {

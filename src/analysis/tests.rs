@@ -107,15 +107,14 @@ fn verdict(strategies: Vec<StrategyResult>, budget_mib: Option<f64>) -> (Option<
 
 #[test]
 fn the_fastest_that_fits_is_picked() {
-    let field =
-        || vec![rival("hoard", 10.0, 277.0, 1.0), rival("walk", 12.0, 0.0, 2.0), rival("crawl", 10.0, 0.0, 9.0)];
+    let field = || vec![rival("load", 10.0, 277.0, 1.0), rival("walk", 12.0, 0.0, 2.0), rival("crawl", 10.0, 0.0, 9.0)];
     assert_eq!(
         verdict(field(), Some(512.0)).1,
         "Use walk: it is the fastest strategy that fits in 512 MiB, about 20 s and 12 MiB at 10M rows. \
-         Of the others, hoard is faster but passes 512 MiB at about 1.9M rows."
+         Of the others, load is faster but passes 512 MiB at about 1.9M rows."
     );
-    assert!(verdict(field(), None).1.contains("hoard is faster but grows to about 2.6 GiB"));
-    assert_eq!(verdict(field(), Some(4096.0)).0.unwrap(), "hoard");
+    assert!(verdict(field(), None).1.contains("load is faster but grows to about 2.6 GiB"));
+    assert_eq!(verdict(field(), Some(4096.0)).0.unwrap(), "load");
     // Its likeliest figure fits this, but not its whole range.
     assert_eq!(verdict(field(), Some(2700.0)).0.unwrap(), "walk");
     let (pick, text) = verdict(field(), Some(5.0));

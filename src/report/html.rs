@@ -61,8 +61,6 @@ fn figures(charts: impl IntoIterator<Item = Chart>) -> Result<Vec<Figure>> {
 fn metrics(results: &Results, strategy: &StrategyResult) -> Option<Table> {
     let point = strategy.last_timed()?;
     let measured: Vec<_> = point.metrics.iter().map(|(&metric, &value)| (metric, value)).collect();
-    let label =
-        |metric: Metric| strategy.work_unit_of(metric).map_or(metric.label().to_owned(), |unit| unit.to_string());
     Table::new("")
         .with("metric", false, &measured, |&(metric, _)| {
             Some(tables::label(metric, strategy.work_unit_of(metric)).into())

@@ -13,7 +13,7 @@ const GAP: usize = 2;
 const WIDEST_CELL: usize = 44;
 
 /// A name or a message must not be able to steer the terminal.
-fn harmless(text: &str) -> String {
+fn without_controls(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
@@ -31,12 +31,12 @@ fn painted(text: &str, tone: Tone) -> String {
 fn wrapped(text: &str, indent: &str) -> String {
     let options =
         textwrap::Options::new(WIDTH).subsequent_indent(indent).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(&harmless(text), options) + "\n"
+    textwrap::fill(&without_controls(text), options) + "\n"
 }
 
 /// Cuts the middle, since names often differ only at their ends.
 fn shortened(text: &str, most: usize) -> String {
-    let text = harmless(text).replace('\n', " ");
+    let text = without_controls(text).replace('\n', " ");
     let mut chars: Vec<char> = text.chars().collect();
     if measure_text_width(&text) <= most {
         return text;
@@ -88,7 +88,7 @@ fn table(table: &Table) -> String {
     };
     format!(
         "{}\n{}",
-        Style::new().bold().apply_to(harmless(&table.title)),
+        Style::new().bold().apply_to(without_controls(&table.title)),
         parts.iter().map(part).collect::<Vec<_>>().join("\n")
     )
 }

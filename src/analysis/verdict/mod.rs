@@ -1,6 +1,6 @@
 //! Names the strategy to use, and says why.
 
-mod fates;
+mod outcomes;
 
 use rowgauge_io::text::units;
 
@@ -8,7 +8,7 @@ use crate::results::{Growth, Metric, Outcome, Results, StrategyResult, Verdict};
 
 /// Two times that differ by less than this, or than their own spreads, are a tie.
 const TIE: f64 = 0.05;
-const GO_FURTHER: &str =
+const LARGER_SIZES_ADVICE: &str =
     "More --max-time or larger --rows would tell; for a small table of your own, see `rowgauge init`.";
 
 struct Judge<'a> {
@@ -58,7 +58,7 @@ pub fn decide(results: &Results) -> Verdict {
         .filter(|strategy| is_right(strategy) && !strategy.warm && judge.fits(strategy))
         .collect();
     let Some(fastest) = eligible.iter().copied().min_by(|a, b| judge.time(a).total_cmp(&judge.time(b))) else {
-        let sentences = [Some(judge.nothing_fits(&rivals)), judge.fates(None)];
+        let sentences = [Some(judge.nothing_fits(&rivals)), judge.outcomes(None)];
         return Verdict { pick: None, sentences: sentences.into_iter().flatten().collect() };
     };
     let tied: Vec<_> = eligible.iter().copied().filter(|strategy| judge.ties(strategy, fastest)).collect();
@@ -76,11 +76,12 @@ pub fn decide(results: &Results) -> Verdict {
     let open: Vec<_> = rivals.iter().copied().filter(may_be_better).map(|other| other.name.as_str()).collect();
     let doubt = (!open.is_empty()).then(|| {
         format!(
-            "That is provisional: {} ran faster, with memory growth that is still unclear. {GO_FURTHER}",
+            "That is provisional: {} ran faster, with memory growth that is still unclear. {LARGER_SIZES_ADVICE}",
             listed(&open)
         )
     });
-    let sentences = [Some(judge.reason(pick, &tied)), doubt, judge.price(pick, &eligible), judge.fates(Some(pick))];
+    let sentences =
+        [Some(judge.reason(pick, &tied)), doubt, judge.cost_to_others(pick, &eligible), judge.outcomes(Some(pick))];
     Verdict { pick: Some(pick.name.clone()), sentences: sentences.into_iter().flatten().collect() }
 }
 
@@ -156,7 +157,7 @@ impl Judge<'_> {
     }
 
     /// What the pick costs others: locks, waits and a server's memory.
-    fn price(&self, pick: &StrategyResult, eligible: &[&StrategyResult]) -> Option<String> {
+    fn cost_to_others(&self, pick: &StrategyResult, eligible: &[&StrategyResult]) -> Option<String> {
         let fastest_where = |gentle: &dyn Fn(&StrategyResult) -> bool| {
             eligible
                 .iter()
@@ -210,7 +211,7 @@ impl Judge<'_> {
             }
             (None, ..) => "No strategy finished with the right result.".to_owned(),
             (Some(fastest), ..) if unclear => format!(
-                "No strategy is picked, since these sizes do not show whose memory holds up; {} was the fastest. {GO_FURTHER}",
+                "No strategy is picked, since these sizes do not show whose memory holds up; {} was the fastest. {LARGER_SIZES_ADVICE}",
                 fastest.name
             ),
             (_, Some((least, high)), Some(budget)) => {

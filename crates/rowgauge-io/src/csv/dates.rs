@@ -48,7 +48,7 @@ pub fn is_plain(text: &[u8]) -> bool {
 }
 
 /// What only a server holds, spelled as it spells it: `infinity`, a year BC or past 9999, MySQL's zero dates, `24:00:00`.
-pub fn is_servers_own(text: &str) -> bool {
+pub fn is_special_date(text: &str) -> bool {
     let year_digits = text.bytes().take_while(u8::is_ascii_digit).count();
     let iso_shaped = year_digits >= 4 && text[year_digits..].starts_with('-');
     matches!(text, "infinity" | "-infinity")

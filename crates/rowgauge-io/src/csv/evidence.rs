@@ -76,7 +76,7 @@ impl Evidence<'_> {
         let known = self.conventions[column].evidence().filter(|&side| usual.is_none_or(|usual| usual == side));
         let side = match known {
             Some(side) => side,
-            None => match self.proof(column, |found| found.shown.iter().any(Option::is_some)) {
+            None => match self.deciding_cells(column, |found| found.shown.iter().any(Option::is_some)) {
                 [Some(first), Some(second)] => return Err(self.disagreement(column, &first, &second)),
                 [None, None] => {
                     // Spreadsheets of every country write tabs, so only the other separators say where a file is from.
@@ -96,7 +96,7 @@ impl Evidence<'_> {
 
     /// The error for a cell that contradicts how its column has been read.
     pub fn conflict(&mut self, column: usize, line: u64, text: &[u8], side: Side) -> Error {
-        let earlier = self.proof(column, |found| found.shown[1 - side].is_some())[1 - side].take();
+        let earlier = self.deciding_cells(column, |found| found.shown[1 - side].is_some())[1 - side].take();
         self.disagreement(column, &earlier.unwrap_or_default(), &cell(line, &self.columns[column], text))
     }
 
@@ -105,7 +105,7 @@ impl Evidence<'_> {
         let (own, kind) = (&self.conventions[column], self.columns[column].kind);
         let Some(side) = own.assumed else { return Ok(()) };
         let proofs = match own.shown[side] {
-            0 => self.alike(column).map(|other| self.conventions[other].shown[side]).sum(),
+            0 => self.similar_columns(column).map(|other| self.conventions[other].shown[side]).sum(),
             own => own,
         };
         let weight = if kind.has_date() { DATES_PER_CLEAR_DATE } else { 1 };
@@ -115,7 +115,7 @@ impl Evidence<'_> {
         if proofs == 0 || proofs * weight >= ambiguous || plain_reading {
             return Ok(());
         }
-        let proof = self.proof(column, |_| false)[side].take().unwrap_or_default();
+        let proof = self.deciding_cells(column, |_| false)[side].take().unwrap_or_default();
         self.survey(column, |_| false)[column].ambiguous.take().unwrap_or_default().refuse(format!(
             "{ambiguous} values like this have two readings, and too few show which is meant ({proofs}, such as {proof}); say so with {}",
             self.option(column)
@@ -135,16 +135,18 @@ impl Evidence<'_> {
         if self.columns[column].kind.has_date() { dates::OPTION } else { numbers::OPTION }
     }
 
-    fn alike(&self, column: usize) -> impl Iterator<Item = usize> {
+    fn similar_columns(&self, column: usize) -> impl Iterator<Item = usize> {
         let is_date = |column: usize| self.columns[column].kind.has_date();
         (0..self.columns.len()).filter(move |&other| is_date(other) == is_date(column))
     }
 
     /// For each side, a cell that shows it: in this column, or in those like it if this one has none.
-    fn proof(&mut self, column: usize, enough: impl Fn(&Examples) -> bool) -> [Option<Cell>; 2] {
+    fn deciding_cells(&mut self, column: usize, enough: impl Fn(&Examples) -> bool) -> [Option<Cell>; 2] {
         let found = self.survey(column, enough);
         match &found[column].shown {
-            [None, None] => [0, 1].map(|side| self.alike(column).find_map(|other| found[other].shown[side].clone())),
+            [None, None] => {
+                [0, 1].map(|side| self.similar_columns(column).find_map(|other| found[other].shown[side].clone()))
+            }
             own => own.clone(),
         }
     }

@@ -158,7 +158,7 @@ fn push_respelled(
             }
             _ => return Err("it is not a time of day; write it like 23:59:00".into()),
         },
-        _ if loose && dates::iso_in_utc(text).is_some() || !loose && dates::is_servers_own(text) => text.into(),
+        _ if loose && dates::iso_in_utc(text).is_some() || !loose && dates::is_special_date(text) => text.into(),
         _ => {
             respelled = dates::read(text, kind, convention)?;
             respelled.as_str().into()

@@ -93,7 +93,7 @@ impl ScratchDb {
         remove_stale_databases(&url)?;
         let _lock = lock(&url, &name)?.ok_or_else(|| Error::unavailable(format!("{name} is in use")))?;
         let admin = Db::for_clean_up(&url)?;
-        server.engine.server().create_database(&admin, &name).map_err(|error| missing_right(&admin, error))?;
+        server.engine.server().create_database(&admin, &name).map_err(|error| lacks_create_privilege(&admin, error))?;
         Ok(ScratchDb { url: server.with_database(&name), place: Place::Server { server: url, _lock, name } })
     }
 
@@ -192,7 +192,7 @@ fn lock(server: &DbUrl, name: &str) -> Result<Option<Lock>> {
     Ok((db.number(sql, &[name.into()])? == Some(1)).then_some(transaction))
 }
 
-fn missing_right(admin: &Db, error: Error) -> Error {
+fn lacks_create_privilege(admin: &Db, error: Error) -> Error {
     let user = admin.list("SELECT CURRENT_USER", &[]).unwrap_or_default().concat();
     if !matches!(&error, Error::Unavailable(message) if message.contains("denied")) {
         return error;

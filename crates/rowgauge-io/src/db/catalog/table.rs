@@ -46,7 +46,7 @@ pub trait Catalog {
     fn name_queries(&self) -> [&'static str; 2];
 
     /// Why this user would see only a part of a table, if so.
-    fn hidden_part(&self, _db: &Db, _table: &Table) -> Result<Option<&'static str>> {
+    fn why_partly_hidden(&self, _db: &Db, _table: &Table) -> Result<Option<&'static str>> {
         Ok(None)
     }
 
@@ -88,7 +88,7 @@ impl Table {
 
     /// Refuses a table of which this user would see only a part.
     pub fn require_whole(&self, db: &Db) -> Result<()> {
-        match db.engine().hidden_part(db, self)? {
+        match db.engine().why_partly_hidden(db, self)? {
             Some(reason) => refuse!(
                 "this user cannot see all of `{}`: {reason}. Connect as a user who can, or use --query, which exports what this one can see",
                 self.name

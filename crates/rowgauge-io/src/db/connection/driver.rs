@@ -101,7 +101,7 @@ pub fn cannot_connect(server: &Server, cause: &str) -> Error {
     Error::unavailable(crate::text::secret::redact(&format!("cannot connect to {server}: {cause}{hint}{skipped}")))
 }
 
-pub fn busy() -> Error {
+pub fn connection_in_use() -> Error {
     Error::input("this connection is in the middle of a result; use `Db::beside` for a second one")
 }
 

@@ -14,7 +14,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// A request to cancel is lost if it overtakes its statement, so it is repeated.
 const REPEAT_AFTER: Duration = Duration::from_millis(500);
 /// How long a process that is ending waits for a server to take that request.
-const LAST_WAIT: Duration = Duration::from_millis(1500);
+const CANCEL_WAIT_AT_EXIT: Duration = Duration::from_millis(1500);
 
 static WATCHED: Mutex<Vec<Weak<Watch>>> = Mutex::new(Vec::new());
 
@@ -114,7 +114,7 @@ pub fn cancel_and_end_on_signal() -> Result<()> {
         while interrupt::check().is_ok() {
             thread::sleep(POLL);
         }
-        let (deadline, mut requests) = (Instant::now() + LAST_WAIT, Vec::new());
+        let (deadline, mut requests) = (Instant::now() + CANCEL_WAIT_AT_EXIT, Vec::new());
         let is_running = || locked(&WATCHED).iter().filter_map(Weak::upgrade).any(|watch| watch.is_overdue());
         while is_running() && Instant::now() < deadline {
             requests.extend(cancel_overdue());

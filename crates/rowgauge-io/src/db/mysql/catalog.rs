@@ -110,7 +110,7 @@ impl Catalog for Mysql {
     }
 
     /// The catalog leaves out columns without any privilege.
-    fn hidden_part(&self, db: &Db, table: &Table) -> Result<Option<&'static str>> {
+    fn why_partly_hidden(&self, db: &Db, table: &Table) -> Result<Option<&'static str>> {
         let read = |list: &str| db.run(&format!("SELECT {list} FROM {} LIMIT 0", table.quoted));
         let known = Engine::Mysql.quote_all(table.columns.iter().map(|column| &column.name));
         match read("*").and_then(|()| read(&known)) {

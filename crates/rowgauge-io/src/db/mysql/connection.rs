@@ -64,7 +64,7 @@ impl Connect for Mysql {
 
 impl MysqlDriver {
     fn connection(&self) -> Result<RefMut<'_, Conn>> {
-        self.connection.try_borrow_mut().map_err(|_| driver::busy())
+        self.connection.try_borrow_mut().map_err(|_| driver::connection_in_use())
     }
 }
 
@@ -91,9 +91,9 @@ fn matched_exactly(connection: &mut Conn) -> Result<u64> {
 /// Fails if the server cut the last result short, or a value in it, which it also only warns of.
 fn require_whole_result(connection: &mut Conn) -> Result<()> {
     // GROUP_CONCAT was cut; a value passed max_allowed_packet; a limit on recursion or on rows examined; a lost character.
-    const CUT: [u16; 4] = [1260, 1301, 1931, 1977];
+    const TRUNCATION_WARNINGS: [u16; 4] = [1260, 1301, 1931, 1977];
     let cut = |why| Err(Error::unavailable(format!("the server's result may not be whole: {why}")));
-    first_warning(connection, |code| CUT.contains(&code))?.map_or(Ok(()), cut)
+    first_warning(connection, |code| TRUNCATION_WARNINGS.contains(&code))?.map_or(Ok(()), cut)
 }
 
 impl Driver for MysqlDriver {

@@ -22,7 +22,7 @@ enum Use {
 type Reached = (String, String, Use);
 
 /// Why a write to `table` could not be undone, if it could not.
-pub fn obstacle(db: &Db, table: &Table, mode: Mode) -> Result<Option<String>> {
+pub fn why_irreversible(db: &Db, table: &Table, mode: Mode) -> Result<Option<String>> {
     let mut reached = vec![(table.schema.clone(), table.name.clone(), Use::Target)];
     let mut next = 0;
     while let Some((schema, name, used)) = reached.get(next).cloned() {

@@ -34,8 +34,8 @@ impl Snapshots for Mysql {
 
     fn lacks_snapshot(&self, db: &Db, selection: &Selection) -> Result<Option<String>> {
         match &selection.origin {
-            Origin::Table(name) => lacking(db, &Table::open(db, name)?.quoted),
-            Origin::Query(sql) => lacking(db, sql),
+            Origin::Table(name) => why_no_snapshots(db, &Table::open(db, name)?.quoted),
+            Origin::Query(sql) => why_no_snapshots(db, sql),
         }
     }
 }
@@ -51,7 +51,7 @@ fn while_writers_wait<T>(db: &Db, readers: &[Db], table: &str, begin: impl FnOnc
 }
 
 /// Why a table that `sql` may read, itself or through views, has no snapshots. Any word of it may be a table's name.
-fn lacking(db: &Db, sql: &str) -> Result<Option<String>> {
+fn why_no_snapshots(db: &Db, sql: &str) -> Result<Option<String>> {
     let (mut texts, mut views) = (vec![sql.to_owned()], Vec::new());
     while let Some(text) = texts.pop() {
         let tokens = db.engine().tokens(&text);

@@ -16,7 +16,7 @@ const OVERFLOW: &str = "EXP(1000 +";
 
 impl Writing for Mysql {
     fn inspect(&self, db: &Db, table: &Table, columns: &[Column], mode: Mode) -> Result<Destination> {
-        if let Some(reason) = rollback::obstacle(db, table, mode)? {
+        if let Some(reason) = rollback::why_irreversible(db, table, mode)? {
             return Err(cannot_undo(table, &reason));
         }
         let takes_bulk = db.number("SELECT @@local_infile", &[])? == Some(1);

@@ -58,7 +58,7 @@ const IGNORED: [&str; 16] = [
 ];
 
 /// Values that ask for no more than we do anyway.
-const SATISFIED: [(&str, &[&str]); 7] = [
+const ACCEPTED_VALUES: [(&str, &[&str]); 7] = [
     ("gssencmode", &["disable", "prefer"]),
     ("sslcertmode", &["disable", "allow"]),
     ("sslsni", &["1"]),
@@ -106,7 +106,7 @@ impl Addresses for Postgres {
         given.retain(|key, value| {
             let is_satisfied =
                 |(known, values): &(&str, &[&str])| *known == key && values.contains(&&*value.to_lowercase());
-            !IGNORED.contains(&key) && !SATISFIED.iter().any(is_satisfied)
+            !IGNORED.contains(&key) && !ACCEPTED_VALUES.iter().any(is_satisfied)
         });
         given.refuse_the_rest()?;
         Ok(server)

@@ -76,7 +76,7 @@ impl Catalog for Postgres {
         [TABLE_NAMES, VIEW_NAMES]
     }
 
-    fn hidden_part(&self, db: &Db, table: &Table) -> Result<Option<&'static str>> {
+    fn why_partly_hidden(&self, db: &Db, table: &Table) -> Result<Option<&'static str>> {
         const SOME_ROWS: &str = "row-level security applies to it";
         let found = db.strings(
             "SELECT row_security_active(c.oid), relkind = 'v', (

@@ -103,7 +103,7 @@ impl PostgresDriver {
     }
 
     fn exchange(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
-        let _idle = self.row.try_borrow_mut().map_err(|_| driver::busy())?;
+        let _idle = self.row.try_borrow_mut().map_err(|_| driver::connection_in_use())?;
         let send = |sql: &str| self.runtime.block_on(self.client().simple_query(sql));
         let answer = match self.with_settings(sql) {
             Cow::Borrowed(sql) => send(sql),
@@ -172,7 +172,7 @@ impl PostgresDriver {
         if how == Fetch::Copy {
             return self.in_one_session(|| self.copy_out(sql, columns, each));
         }
-        let row = &mut *self.row.try_borrow_mut().map_err(|_| driver::busy())?;
+        let row = &mut *self.row.try_borrow_mut().map_err(|_| driver::connection_in_use())?;
         let sql = &*self.with_settings(sql);
         let mut emit = |message: &SimpleQueryMessage| {
             let SimpleQueryMessage::Row(values) = message else { return Ok(()) };
@@ -189,7 +189,7 @@ impl PostgresDriver {
 
     /// The server sends each row as a message of its own.
     fn copy_out(&self, sql: &str, columns: &[Column], each: &mut EachRow) -> Result<()> {
-        let row = &mut *self.row.try_borrow_mut().map_err(|_| driver::busy())?;
+        let row = &mut *self.row.try_borrow_mut().map_err(|_| driver::connection_in_use())?;
         let forms: Option<Vec<_>> = columns.iter().map(binary::Form::of).collect();
         let copy = format!("COPY ({sql}\n) TO STDOUT (FORMAT {})", if forms.is_some() { "binary" } else { "text" });
         self.drain(self.runtime.block_on(self.client().copy_out(&copy))?, |message| match &forms {
@@ -235,7 +235,7 @@ impl Driver for PostgresDriver {
         // Small pieces let the server work on one while we spell the next.
         const ROWS_PER_PIECE: usize = 256;
         let copy = async {
-            self.row.try_borrow().map_err(|_| driver::busy())?;
+            self.row.try_borrow().map_err(|_| driver::connection_in_use())?;
             let mut sink = pin!(self.client().copy_in::<_, Bytes>(sql).await?);
             for rows in values.chunks(ROWS_PER_PIECE * width) {
                 let mut piece = Vec::with_capacity(rows.iter().map(|value| value.byte_len() + 12).sum());

@@ -92,12 +92,14 @@ fn choose_key(db: &Db, source: &mut Source, named: Option<&str>, search: KeySear
     };
     let own_order = match &source.query {
         // Left alone, a query is streamed as it was written.
-        Some(_) if named.is_empty() && search == KeySearch::Catalog => return give_up(source, "no key was looked for"),
+        Some(_) if named.is_empty() && search == KeySearch::Catalog => {
+            return mark_unpageable(source, "no key was looked for");
+        }
         Some(query) if query.order == Order::Unknown => {
-            return give_up(source, "the query's order cannot be worked out");
+            return mark_unpageable(source, "the query's order cannot be worked out");
         }
         Some(query) if query.limited && !matches!(query.order, Order::Columns(_)) => {
-            return give_up(source, "the query has a LIMIT, and is not ordered by its own columns");
+            return mark_unpageable(source, "the query has a LIMIT, and is not ordered by its own columns");
         }
         Some(query) if let Order::Columns(terms) = &query.order => terms.clone(),
         _ => Vec::new(),
@@ -143,12 +145,12 @@ fn choose_key(db: &Db, source: &mut Source, named: Option<&str>, search: KeySear
         }
     }
     if let Some(key) = unique.as_ref().filter(|_| search == KeySearch::Scan)
-        && let Some(reason) = sorts_otherwise(db, source, key)?
+        && let Some(reason) = why_order_differs(db, source, key)?
     {
-        give_up(source, reason)?;
+        mark_unpageable(source, reason)?;
     }
     if unique.is_none() {
-        give_up(source, "it has no unique key, and no columns tell all of its rows apart")?;
+        mark_unpageable(source, "it has no unique key, and no columns tell all of its rows apart")?;
         // Without a key, a query keeps the order that it gives itself.
         if named.is_empty() && doubtful_key.is_none() {
             return Ok(());
@@ -164,7 +166,7 @@ fn choose_key(db: &Db, source: &mut Source, named: Option<&str>, search: KeySear
     Ok(())
 }
 
-fn give_up(source: &mut Source, reason: &str) -> Result<()> {
+fn mark_unpageable(source: &mut Source, reason: &str) -> Result<()> {
     source.unpageable = Some(reason.to_owned());
     Ok(())
 }
@@ -187,7 +189,7 @@ fn mark_nulls(db: &Db, source: &mut Source, columns: &[usize]) -> Result<bool> {
 }
 
 /// Why a key's values would compare otherwise than they sort, if they would.
-fn sorts_otherwise(db: &Db, source: &Source, key: &Terms) -> Result<Option<&'static str>> {
+fn why_order_differs(db: &Db, source: &Source, key: &Terms) -> Result<Option<&'static str>> {
     if source.table.as_ref().is_some_and(|table| table.has_unenforced_keys) {
         return Ok(Some("its engine does not enforce its keys"));
     }

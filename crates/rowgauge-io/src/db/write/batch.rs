@@ -159,7 +159,7 @@ impl Batch {
         if !sequences.is_empty() {
             self.target.engine.check_deferred(&self.db)?;
         }
-        sequences.iter().try_for_each(|sequence| sequence.catch_up(&self.db))
+        sequences.iter().try_for_each(|sequence| sequence.move_past_new_ids(&self.db))
     }
 
     /// Halves what is too large or is refused. That finds the row at fault, and lets the later of two equal keys win.

@@ -28,7 +28,7 @@ impl Sequence {
     }
 
     /// This survives a rollback, so it comes last.
-    pub fn catch_up(&self, db: &Db) -> Result<()> {
+    pub fn move_past_new_ids(&self, db: &Db) -> Result<()> {
         self.furthest.map_or(Ok(()), |id| db.run(&(self.move_past)(id)))
     }
 }

@@ -25,13 +25,13 @@ use crate::strategy::{Cursor, DEFAULT_CHUNK, ExportStrategy, Keyset};
 const MANY_VALUES: u64 = 200_000;
 
 fn default_workers(engine: Engine, source: &Source) -> usize {
-    const AT_MOST: usize = 4;
+    const MOST_BY_DEFAULT: usize = 4;
     match std::thread::available_parallelism().map_or(1, usize::from) {
         1 => 1,
         // Looking up where each range ends costs a server more than a second core gains.
         2 if engine.is_server() && !source.has_integer_key() => 1,
         // Against a server, one more than the cores keeps them busy while a worker waits between two ranges.
-        cores => (cores + usize::from(engine.is_server())).min(AT_MOST),
+        cores => (cores + usize::from(engine.is_server())).min(MOST_BY_DEFAULT),
     }
 }
 

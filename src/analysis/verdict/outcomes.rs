@@ -6,7 +6,7 @@ use super::{Judge, forecast, growth, rough, rough_in_unit};
 use crate::results::{Estimate, Growth, Metric, Outcome, StrategyResult};
 
 impl Judge<'_> {
-    fn fate(&self, strategy: &StrategyResult, pick: Option<&StrategyResult>) -> Option<String> {
+    fn outcome(&self, strategy: &StrategyResult, pick: Option<&StrategyResult>) -> Option<String> {
         let name = &strategy.name;
         if let Some(point) = strategy.trouble() {
             let rows = units::rows(point.rows);
@@ -67,10 +67,11 @@ impl Judge<'_> {
     }
 
     /// It starts with a word of its own, since a name keeps its case.
-    pub(super) fn fates(&self, pick: Option<&StrategyResult>) -> Option<String> {
-        let fates: Vec<_> = self.results.strategies.iter().filter_map(|strategy| self.fate(strategy, pick)).collect();
-        (!fates.is_empty()).then(|| {
-            format!("{} {}.", if pick.is_some() { "Of the others," } else { "In this run," }, fates.join("; "))
+    pub(super) fn outcomes(&self, pick: Option<&StrategyResult>) -> Option<String> {
+        let outcomes: Vec<_> =
+            self.results.strategies.iter().filter_map(|strategy| self.outcome(strategy, pick)).collect();
+        (!outcomes.is_empty()).then(|| {
+            format!("{} {}.", if pick.is_some() { "Of the others," } else { "In this run," }, outcomes.join("; "))
         })
     }
 }
