@@ -22,18 +22,15 @@ fn a_command_is_measured_like_a_built_in(site: &Site) {
             "--command '{name}=ROWGAUGE export --db {{db}} --table people --out {{out}} --strategy {strategy} --chunk 2k'"
         )
     };
-    let commands = [command("hoards", "fetch-all"), command("pages", "offset"), command("walks", "keyset")].join(" ");
+    let commands = [command("loads", "fetch-all"), command("pages", "offset"), command("walks", "keyset")].join(" ");
     site.run(
         &format!("check SERVER {commands} --rows 40k,80k,160k --repeats 1 --expect rss=flat --expect db_work=linear"),
         1,
     );
     let results = site.results();
     let growth = |name, metric| results.strategy(name).unwrap().growth[&metric].to_string();
-    assert_eq!(
-        ["hoards", "pages", "walks"].map(|name| growth(name, Metric::DbWork)),
-        ["linear", "quadratic", "linear"]
-    );
-    assert_eq!(growth("hoards", Metric::Rss), "linear");
+    assert_eq!(["loads", "pages", "walks"].map(|name| growth(name, Metric::DbWork)), ["linear", "quadratic", "linear"]);
+    assert_eq!(["loads", "pages", "walks"].map(|name| growth(name, Metric::Rss)), ["linear", "flat", "flat"]);
     assert!((100.0..600.0).contains(&results.strategies[0].costs[&Metric::Rss].per_row));
     assert_eq!(results.strategies[0].work_unit, Some(site.by_engine(BytesRead, RowsExamined, RowsExamined)));
     let round_trips = results.strategies[2].points[2].get(Metric::RoundTrips);

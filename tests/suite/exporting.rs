@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rand::{RngExt, SeedableRng};
 use rowgauge::{Db, Selection};
@@ -21,6 +21,11 @@ fn files(site: &Site) -> Vec<String> {
     names
 }
 
+fn io_counter(pid: u32, name: &str) -> Option<usize> {
+    let counters = std::fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
+    counters.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")?.parse().ok())
+}
+
 /// `ROWGAUGE_TEST_KILLS` sets the number of kills of each kind.
 fn kills_leave_nothing_partial_and_resumes_match(site: &Site) {
     let kills = std::env::var("ROWGAUGE_TEST_KILLS").map_or(4, |kills| kills.parse().unwrap());
@@ -28,29 +33,30 @@ fn kills_leave_nothing_partial_and_resumes_match(site: &Site) {
     let whole = site.table("orders");
     site.write("whole.csv", &whole);
     let mut rng = rand_xoshiro::SplitMix64::seed_from_u64(3);
-    let mut kill_during = |line: &str, reset: &dyn Fn(), check: &dyn Fn()| {
-        reset();
-        let started = Instant::now();
-        site.run(line, 0);
-        let takes = started.elapsed();
-        for _ in 0..kills {
+    // Each kill comes once the run has read or written a random share of the file.
+    let mut kill_during = |line: &str, counter: &str, reset: &dyn Fn(), check: &dyn Fn()| {
+        let landed = (0..25 * kills).filter(|_| {
             reset();
+            let bytes = rng.random_range(whole.len() / 10..whole.len());
             let mut child = site.command(line).stderr(Stdio::null()).spawn().unwrap();
-            std::thread::sleep(takes.mul_f64(rng.random()));
+            wait_until(|| child.try_wait().unwrap().is_some() || io_counter(child.id(), counter) >= Some(bytes));
             child.kill().unwrap();
-            child.wait().unwrap();
+            let status = child.wait().unwrap();
+            assert!(status.code().is_none_or(|code| code == 0), "{line}: {status}");
             check();
-        }
+            !status.success()
+        });
+        assert_eq!(landed.take(kills).count(), kills, "too few kills came before the end of: {line}");
     };
     let older = || drop(site.write("out.csv", "older"));
     let older_or_whole = || assert!(["older", &whole].contains(&site.read("out.csv").as_str()));
-    kill_during("export --db DB --table orders --out out.csv --workers 2", &older, &|| {
+    kill_during("export --db DB --table orders --out out.csv --workers 2", "wchar", &older, &|| {
         older_or_whole();
         // A kill between the two steps of publishing may leave a second name for a whole file.
         assert!(files(site).iter().all(|name| name == "out.csv" || site.read(name) == whole));
     });
     let resumable = "export --db DB --table orders --out out.csv --resume --chunk 300";
-    kill_during(resumable, &older, &|| {
+    kill_during(resumable, "wchar", &older, &|| {
         older_or_whole();
         site.run(resumable, 0);
         assert!(
@@ -60,7 +66,7 @@ fn kills_leave_nothing_partial_and_resumes_match(site: &Site) {
         );
     });
     let empty = || site.sql(site.by_engine("DELETE FROM orders", "TRUNCATE orders", "TRUNCATE orders"));
-    kill_during("import whole.csv --db DB --table orders --chunk 500", &empty, &|| {
+    kill_during("import whole.csv --db DB --table orders --chunk 500", "rchar", &empty, &|| {
         let table = site.table("orders");
         assert!(table == whole || table.lines().count() == 1);
     });

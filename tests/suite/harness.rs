@@ -45,12 +45,12 @@ fn one_row_dropped_repeated_or_altered_is_a_wrong_output() {
             }),
         )
         .function("does-nothing", |_| Ok(()))
-        .options("--rows 1k,2k --repeats 1 --budget 1GiB --forecast 2k")
+        .options("--rows 40k,80k,160k --repeats 1 --budget 1GiB --forecast 160k")
         .compare()
         .unwrap();
     assert_eq!(outcomes(&results), [[Outcome::Ok].as_slice(), &[Outcome::WrongOutput; 6]].concat());
     assert_eq!(results.status(), 1);
-    assert!(results.verdict.pick.is_none_or(|pick| pick == "faithful"));
+    assert_eq!(results.verdict.pick.as_deref(), Some("faithful"));
     assert!(
         results.strategies[1..]
             .iter()
@@ -161,9 +161,9 @@ fn a_profile_names_the_line_of_a_leak_first() {
 fn a_test_can_assert_that_memory_stays_flat() {
     let harness = Harness::new().options("--rows 40k,80k,160k --repeats 1").expect(Metric::Heap, Growth::Flat);
     harness.clone().reader("mine", |task| Ok(task.cursor()?)).check().unwrap().assert_passed();
-    let hoarding = harness.function("mine", tampering(|_| {})).check().unwrap();
-    assert_eq!(hoarding.status(), 1);
-    says(&hoarding.checks[1].message, &["expected flat, now linear", ".profile(\"mine\")"]);
+    let loading_all = harness.function("mine", tampering(|_| {})).check().unwrap();
+    assert_eq!(loading_all.status(), 1);
+    says(&loading_all.checks[1].message, &["expected flat, now linear", ".profile(\"mine\")"]);
 }
 
 #[test]
@@ -172,6 +172,32 @@ fn a_cursor_allocates_nothing_for_a_row() {
         Harness::new().built_in(["cursor"]).options("--dataset orders --rows 20k,40k --repeats 1").compare().unwrap();
     let [small, large] = [0, 1].map(|at| results.strategies[0].points[at].get(Metric::Allocations).unwrap());
     assert!(large - small < 10.0, "{small}, then {large}");
+}
+
+#[test]
+fn a_bare_compare_doubles_the_sizes_and_reports() {
+    let site = Site::sqlite();
+    site.run("compare", 0);
+    let results = site.results();
+    let names: Vec<_> = results.strategies.iter().map(|strategy| strategy.name.as_str()).collect();
+    assert_eq!(names, ["fetch-all", "cursor", "csv-writer", "offset", "keyset", "batched-upsert"]);
+    // How far the sizes go depends on the machine's speed.
+    for strategy in &results.strategies {
+        let sizes: Vec<_> = strategy.ok_points().map(|point| point.rows).collect();
+        assert_eq!(sizes, (0..strategy.points.len().max(1)).map(|step| 5000 << step).collect::<Vec<u64>>());
+    }
+    says(site.read("reports/latest/index.html"), &names);
+    assert_eq!(site.scratch_files(), 0);
+}
+
+#[test]
+fn given_the_time_compare_goes_on_until_it_can_pick() {
+    let site = Site::sqlite();
+    site.run("compare --strategy fetch-all,cursor --repeats 1 --max-time 1h --timeout 1h", 0);
+    let results = site.results();
+    let rss: Vec<_> = results.strategies.iter().map(|strategy| strategy.growth[&Metric::Rss]).collect();
+    assert_eq!((rss, results.verdict.pick.as_deref()), (vec![Growth::Linear, Growth::Flat], Some("cursor")));
+    assert!(results.strategies.iter().all(|strategy| strategy.last_ok().unwrap().rows >= 160_000));
 }
 
 #[test]

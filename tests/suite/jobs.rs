@@ -7,12 +7,20 @@ use rowgauge::{Db, Growth, Harness, Job, Lookup, Metric, Outcome, RedisCache, Re
 use crate::support::*;
 
 on!(every database: exports_agree, imports_agree, updates_agree, an_upsert_that_creates_rows_is_wrong, churn_catches_offset_and_clears_keyset, own_data_is_swept_by_prefix_and_only_read);
+on!([postgres]: bulk_upsert_stages_its_chunks);
 on!(servers: enrichments_agree, latency_is_real, a_timeout_cancels_the_statement);
 
 /// A trial runs its test again up to the harness, so these go through the command line, where a `Site` is made only once.
-fn measure(site: &Site, options: &str) -> Results {
-    site.command(&format!("check {options} --repeats 1 --expect time=quadratic")).output().unwrap();
+/// With only a baseline to save, the status tells whether every result was right.
+#[track_caller]
+fn measure_with_status(site: &Site, options: &str, status: i32) -> Results {
+    site.run(&format!("check {options} --repeats 1 --save-baseline baseline.json"), status);
     site.results()
+}
+
+#[track_caller]
+fn measure(site: &Site, options: &str) -> Results {
+    measure_with_status(site, options, 0)
 }
 
 #[track_caller]
@@ -33,7 +41,11 @@ fn last(results: &Results, name: &str, metric: Metric) -> f64 {
 
 fn exports_agree(site: &Site) {
     let results = measure(site, "SERVER --dataset orders --rows 20k,40k,80k --chunk 2k");
-    let own: &[&str] = site.by_engine(&["cursor"], &["buffered", "cursor", "copy"], &["buffered", "cursor"]);
+    let own: &[&str] = site.by_engine(
+        &["cursor", "csv-writer"],
+        &["buffered", "cursor", "csv-writer", "copy"],
+        &["buffered", "cursor", "csv-writer"],
+    );
     agree(&results, &[&["fetch-all"], own, &["offset", "keyset", "batched-upsert"]].concat());
     for strategy in &results.strategies {
         let holds_all = ["fetch-all", "buffered"].contains(&strategy.name.as_str());
@@ -58,8 +70,8 @@ fn exports_agree(site: &Site) {
 }
 
 fn imports_agree(site: &Site) {
-    let names = ["own", "load-all", "per-row", "batched-insert", "batched-upsert", "bulk-load"];
-    let names = &names[..site.by_engine(5, 6, 6)];
+    let names = ["own", "load-all", "per-row", "batched-insert", "batched-upsert", "bulk-load", "bulk-upsert"];
+    let names = &names[..site.by_engine(5, 7, 6)];
     let own = "--command 'own=ROWGAUGE import {in} --db {db} --table orders'";
     agree(
         &measure(
@@ -68,6 +80,13 @@ fn imports_agree(site: &Site) {
         ),
         names,
     );
+}
+
+fn bulk_upsert_stages_its_chunks(site: &Site) {
+    let results = measure(site, "import SERVER --dataset orders --rows 20k --strategy batched-upsert,bulk-upsert");
+    agree(&results, &["batched-upsert", "bulk-upsert"]);
+    let copies = |at: usize| serde_json::to_string(&results.strategies[at].sql).unwrap().contains("COPY ");
+    assert_eq!([copies(0), copies(1)], [false, true]);
 }
 
 fn updates_agree(site: &Site) {
@@ -94,7 +113,7 @@ fn updates_agree(site: &Site) {
 }
 
 fn an_upsert_that_creates_rows_is_wrong(site: &Site) {
-    let results = measure(site, "update SERVER --dataset subscriptions-missing-tasks --rows 200");
+    let results = measure_with_status(site, "update SERVER --dataset subscriptions-missing-tasks --rows 200", 1);
     let wrong: Vec<_> = results
         .strategies
         .iter()
@@ -197,8 +216,11 @@ fn a_cache_outlives_a_run_until_its_version_changes() {
 
 fn churn_catches_offset_and_clears_keyset(site: &Site) {
     // The row cost keeps the trial open for long enough that writes fall between its pages.
-    let results =
-        measure(site, "SERVER --strategy offset,keyset,cursor --rows 10k --chunk 500 --row-cost 50us --churn");
+    let results = measure_with_status(
+        site,
+        "SERVER --strategy offset,keyset,cursor --rows 10k --chunk 500 --row-cost 50us --churn",
+        1,
+    );
     let [offset, keyset, cursor] = [0, 1, 2].map(|at| results.strategies[at].points[0].churn.unwrap());
     assert!(offset.missed > 0 && keyset.writes > 0, "{offset:?} {keyset:?}");
     assert_eq!((keyset.missed + keyset.repeated, cursor.missed + cursor.repeated, results.status()), (0, 0, 1));

@@ -69,7 +69,8 @@ fn splitting_strategies_agree(site: &Site) {
     assert!(get("range-shards:3w", Metric::Statements) < 40.0, "the queries follow the rows, not the span of the keys");
     assert!((1.0..1.1).contains(&get("modulo-shards:3w", Metric::Imbalance)));
     assert!(get("own:3w", Metric::Rss) > 2.0 * get("own:1w", Metric::Rss));
-    assert_eq!(get("range-shards:1w", Metric::SpeedUp), 1.0);
+    let [alone, split] = ["range-shards:1w", "range-shards:3w"].map(|name| get(name, Metric::Time));
+    assert_eq!(get("range-shards:3w", Metric::SpeedUp), alone / split);
 }
 
 #[test]
