@@ -5,6 +5,8 @@ mod churn;
 mod difference;
 mod digest;
 mod execute;
+#[allow(dead_code, unused_imports)]
+pub mod fence;
 mod fixture;
 mod observe;
 mod runner;

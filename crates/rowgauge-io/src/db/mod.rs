@@ -16,6 +16,7 @@ pub mod url;
 mod write;
 
 pub use self::admin::ddl;
+pub use self::admin::server::listening;
 pub use self::catalog::table::Table;
 pub use self::catalog::{identity, table};
 pub use self::connection::driver::{self, Access, Fetch};

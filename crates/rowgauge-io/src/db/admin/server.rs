@@ -1,10 +1,26 @@
 //! What it takes to keep scratch databases on a server. `admin` is a session outside them.
 
+use std::path::PathBuf;
+
 use super::scratch::ScratchDb;
 use crate::db::{Db, DbUrl};
 use crate::error::Result;
 
+/// Where a server says that it listens, on its own machine.
+#[derive(Default)]
+pub struct Listening {
+    pub port: Option<u16>,
+    /// A bare file name stands for that socket in any folder.
+    pub sockets: Vec<PathBuf>,
+}
+
+pub fn listening(db: &Db) -> Result<Listening> {
+    db.engine().as_server().map_or_else(|| Ok(Listening::default()), |server| server.listening(db))
+}
+
 pub trait Admin {
+    fn listening(&self, db: &Db) -> Result<Listening>;
+
     /// Lists the databases whose names start with `rowgauge`.
     fn databases_query(&self) -> &'static str;
 

@@ -3,7 +3,7 @@
 use super::Mysql;
 use super::catalog::{TABLE_NAMES, VIEW_NAMES};
 use crate::db::admin::scratch::ScratchDb;
-use crate::db::admin::server::Admin;
+use crate::db::admin::server::{Admin, Listening};
 use crate::db::driver::SessionCost;
 use crate::db::{Db, Engine};
 use crate::error::{Error, Result};
@@ -24,6 +24,12 @@ pub fn session_cost(status: impl Fn(&str) -> Option<u64>) -> SessionCost {
 }
 
 impl Admin for Mysql {
+    fn listening(&self, db: &Db) -> Result<Listening> {
+        let port = db.list("SELECT @@port", &[])?.concat().parse().ok().filter(|&port| port != 0);
+        let socket = db.list("SELECT IF(@@socket LIKE '/%', @@socket, CONCAT(@@datadir, @@socket))", &[])?.concat();
+        Ok(Listening { port, sockets: vec![socket.into()] })
+    }
+
     fn databases_query(&self) -> &'static str {
         "SELECT schema_name FROM information_schema.schemata WHERE schema_name LIKE 'rowgauge%'"
     }

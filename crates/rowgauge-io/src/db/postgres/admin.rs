@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::Postgres;
 use crate::db::admin::scratch::ScratchDb;
-use crate::db::admin::server::Admin;
+use crate::db::admin::server::{Admin, Listening};
+use crate::db::url::Addresses;
 use crate::db::{Access, Db, DbUrl, Engine};
 use crate::error::Result;
 
@@ -15,6 +16,13 @@ const DATABASE_WORK: &str =
     "SELECT COALESCE(sum(pg_stat_get_tuples_returned(oid)), 0) FROM pg_class WHERE oid >= 16384";
 
 impl Admin for Postgres {
+    /// An ordinary role may not read the sockets' folders, but their names hold the port. So do a pooler's.
+    fn listening(&self, db: &Db) -> Result<Listening> {
+        let port = db.list("SELECT current_setting('port')", &[])?.concat().parse().ok();
+        let ports = port.into_iter().chain(db.url().server().map(|server| server.port));
+        Ok(Listening { port, sockets: ports.map(|port| self.socket_file("".as_ref(), port)).collect() })
+    }
+
     fn databases_query(&self) -> &'static str {
         "SELECT datname FROM pg_database WHERE datname LIKE 'rowgauge%'"
     }
