@@ -142,6 +142,16 @@ impl ScratchDb {
         }
     }
 
+    /// Text that changes with any change to this database. None if that cannot be told.
+    pub fn write_mark(&self) -> Result<Option<String>> {
+        let Place::File(path) = &self.place else { return self.url.engine().server().write_mark(&self.url) };
+        let has_journal = ["-journal", "-wal"]
+            .iter()
+            .any(|suffix| fs::metadata(format!("{}{suffix}", path.display())).is_ok_and(|journal| journal.len() > 0));
+        let file = fs::metadata(path).ok().filter(|_| !has_journal);
+        Ok(file.map(|file| format!("{:?}", (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))))
+    }
+
     /// Ends whatever a killed trial left running here.
     pub fn end_sessions(&self) -> Result<()> {
         match &self.place {

@@ -40,6 +40,9 @@ pub trait Admin {
     /// Stops the statement of a session that we opened.
     fn cancel_session(&self, admin: &Db, id: u64) -> Result<()>;
 
+    /// Text that changes with any change to the database's rows or tables. None if that cannot be told.
+    fn write_mark(&self, url: &DbUrl) -> Result<Option<String>>;
+
     /// The rows ever examined in a database, where the server counts them by database.
     fn database_work(&self, _url: &DbUrl) -> Result<Option<u64>> {
         Ok(None)

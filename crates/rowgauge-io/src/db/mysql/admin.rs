@@ -5,8 +5,9 @@ use super::catalog::{TABLE_NAMES, VIEW_NAMES};
 use crate::db::admin::scratch::ScratchDb;
 use crate::db::admin::server::{Admin, Listening};
 use crate::db::driver::SessionCost;
-use crate::db::{Db, Engine};
+use crate::db::{Access, Db, DbUrl, Engine};
 use crate::error::{Error, Result};
+use crate::files::checksum::fingerprint;
 
 pub const SESSION_STATUS: &str = "SHOW SESSION STATUS WHERE Variable_name LIKE 'Handler\\_read\\_%'
     OR Variable_name IN ('Handler_icp_attempts', 'Handler_icp_match', 'Max_memory_used', 'Questions')";
@@ -58,6 +59,18 @@ impl Admin for Mysql {
         // One may have ended since.
         sessions.iter().filter_map(|id| id.parse().ok()).for_each(|id| _ = self.cancel_session(admin, id));
         Ok(())
+    }
+
+    fn write_mark(&self, url: &DbUrl) -> Result<Option<String>> {
+        let (db, mut facts) = (Db::connect(url, Access::ReadOnly)?, Vec::new());
+        for table in db.list(TABLE_NAMES, &[])? {
+            for statement in ["SHOW CREATE TABLE", "CHECKSUM TABLE"] {
+                facts.push(db.strings(&format!("{statement} {}", Engine::Mysql.quote(&table)), &[])?);
+            }
+        }
+        const OTHERS: &str = "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE()
+            UNION ALL SELECT routine_name FROM information_schema.routines WHERE routine_schema = DATABASE()";
+        Ok(Some(fingerprint(&(facts, db.list(VIEW_NAMES, &[])?, db.list(OTHERS, &[])?))))
     }
 
     fn cancel_session(&self, admin: &Db, id: u64) -> Result<()> {

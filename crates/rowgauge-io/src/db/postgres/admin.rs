@@ -14,6 +14,12 @@ use crate::error::Result;
 pub const SESSION_WORK: &str = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE oid >= 16384";
 const DATABASE_WORK: &str =
     "SELECT COALESCE(sum(pg_stat_get_tuples_returned(oid)), 0) FROM pg_class WHERE oid >= 16384";
+// The catalogs show changes to tables. A server that keeps no statistics gives another number each time.
+const DATABASE_WRITES: &str = "SELECT CASE WHEN current_setting('track_counts')::bool
+        THEN sum(pg_stat_get_tuples_inserted(oid) + pg_stat_get_tuples_updated(oid) + pg_stat_get_tuples_deleted(oid))
+            + (SELECT COALESCE(sum(hashint8(last_value) & 2147483647), 0) FROM pg_sequences)
+        ELSE (random() * 1e15)::bigint END
+    FROM pg_class WHERE NOT relisshared";
 
 impl Admin for Postgres {
     /// An ordinary role may not read the sockets' folders, but their names hold the port. So do a pooler's.
@@ -64,38 +70,46 @@ impl Admin for Postgres {
         ))
     }
 
-    /// A session reports its own as it ends, so this waits for that.
-    fn database_work(&self, url: &DbUrl) -> Result<Option<u64>> {
-        const OTHERS: &str = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
-        AND pid <> pg_backend_pid() AND backend_type <> 'autovacuum worker'";
-        let mut db = Db::connect(url, Access::ReadOnly)?;
-        if db.is_pooled()? {
-            // A pooler keeps its sessions. Ours may be one that the client used, so it is ended too, and that is an error.
-            let _ = db.run(
-                "SELECT pg_terminate_backend(pid) FROM (SELECT pid FROM pg_stat_activity
-             WHERE datname = current_database() AND usename = current_user ORDER BY pid = pg_backend_pid()) sessions",
-            );
-            db = Db::connect(url, Access::ReadOnly)?;
-        }
-        let deadline = Instant::now() + Duration::from_secs(10);
-        while db.number(OTHERS, &[])? != Some(0) {
-            if Instant::now() > deadline {
-                return Ok(None);
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        // Before version 15, a session may be shown statistics that are half a second old.
-        let now = db.list("SELECT clock_timestamp()", &[])?.concat();
-        let if_fresh = format!(
-            "SELECT work FROM ({DATABASE_WORK} OFFSET 0) total (work)
-         WHERE CASE WHEN work >= 0 THEN COALESCE(pg_stat_get_snapshot_timestamp() >= \0, true) END"
-        );
-        while Instant::now() < deadline {
-            if let Some(work) = db.number(&if_fresh, &[now.as_str().into()])? {
-                return Ok(Some(work.unsigned_abs()));
-            }
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        Ok(None)
+    fn write_mark(&self, url: &DbUrl) -> Result<Option<String>> {
+        Ok(statistic(url, DATABASE_WRITES)?.map(|writes| writes.to_string()))
     }
+
+    fn database_work(&self, url: &DbUrl) -> Result<Option<u64>> {
+        statistic(url, DATABASE_WORK)
+    }
+}
+
+/// A total from the database's statistics. A session reports its own as it ends, so this waits for that.
+fn statistic(url: &DbUrl, query: &str) -> Result<Option<u64>> {
+    const OTHERS: &str = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+        AND pid <> pg_backend_pid() AND backend_type <> 'autovacuum worker'";
+    let mut db = Db::connect(url, Access::ReadOnly)?;
+    if db.is_pooled()? {
+        // A pooler keeps its sessions. Ours may be one that the client used, so it is ended too, and that is an error.
+        let _ = db.run(
+            "SELECT pg_terminate_backend(pid) FROM (SELECT pid FROM pg_stat_activity
+             WHERE datname = current_database() AND usename = current_user ORDER BY pid = pg_backend_pid()) sessions",
+        );
+        db = Db::connect(url, Access::ReadOnly)?;
+    }
+    let deadline = Instant::now() + Duration::from_secs(10);
+    while db.number(OTHERS, &[])? != Some(0) {
+        if Instant::now() > deadline {
+            return Ok(None);
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    // Before version 15, a session may be shown statistics that are half a second old.
+    let now = db.list("SELECT clock_timestamp()", &[])?.concat();
+    let if_fresh = format!(
+        "SELECT work FROM ({query} OFFSET 0) total (work)
+         WHERE CASE WHEN work >= 0 THEN COALESCE(pg_stat_get_snapshot_timestamp() >= \0, true) END"
+    );
+    while Instant::now() < deadline {
+        if let Some(work) = db.number(&if_fresh, &[now.as_str().into()])? {
+            return Ok(Some(work.unsigned_abs()));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(None)
 }
