@@ -21,12 +21,12 @@ fn crowded() -> Results {
 }
 
 #[test]
-fn the_first_command_prints_five_agreeing_strategies_and_writes_the_plots() {
+fn the_first_command_prints_six_agreeing_strategies_and_writes_the_plots() {
     let site = Site::sqlite();
     let printed = site.run("compare --rows 40k,80k --repeats 2 --forecast 100k --budget 1GiB --confirm", 0);
     let results = site.results();
     let digest = &results.strategies[0].points[1].digest.as_ref().unwrap()[..8];
-    assert_eq!(printed.matches(digest).count(), 5);
+    assert_eq!(printed.matches(digest).count(), 6);
     says(&printed, &["batched-upsert table ok", "Forecast beside fact at 100k rows", "Use "]);
     assert!(
         results
