@@ -11,7 +11,6 @@ use rowgauge_io::files::overwrite::{self, Replaces};
 use super::choice::choice;
 use super::run_options::RunOptions;
 use super::{print, say};
-use crate::config::Config;
 use crate::config::flags::ALL;
 use crate::harness::Harness;
 use crate::job::JobName;
@@ -40,14 +39,14 @@ pub struct Check {
 impl Check {
     pub fn run(self, words: &[String]) -> Result<u8> {
         summary_path().map_or(Ok(()), |path| overwrite::check(&path, Replaces::AnyFile, &[]))?;
-        let (file, mut given) = (self.options.file()?, Config::default());
-        self.options.flags.fill(&mut given)?;
+        let (file, given) = (self.options.file()?, self.options.given(self.job)?);
         let mut names = file.check_names();
         if let Some(name) = self.only.iter().find(|name| !names.contains(&name.as_str())) {
             return Err(unknown("check", name, names));
         }
         // A command line that says what to run and what to check is a check of its own.
-        let says_what = given.has_checks() && given.strategy.len() + given.command.len() > 0;
+        let says_what = (given.has_checks() || given.job == Some(JobName::Custom))
+            && given.strategy.len() + given.command.len() > 0;
         names.retain(|name| if self.only.is_empty() { !says_what } else { self.only.iter().any(|only| only == name) });
         match names.len() {
             0 => return self.run_one(words, None),

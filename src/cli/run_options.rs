@@ -17,11 +17,25 @@ pub struct RunOptions<const LAST: u8> {
     /// Reads further options from this file. [default: rowgauge.toml, if there is one]
     #[arg(long, value_name = "FILE", help_heading = "Configuration")]
     config: Option<PathBuf>,
+    /// Your job, as you always run it. Short for: custom --command 'COMMAND...'
+    #[arg(last = true, value_name = "COMMAND")]
+    pub job_command: Vec<String>,
 }
 
 impl<const LAST: u8> RunOptions<LAST> {
     pub fn file(&self) -> Result<ConfigFile> {
         ConfigFile::load(self.config.as_deref())
+    }
+
+    /// What the command line alone says.
+    pub fn given(&self, job: Option<JobName>) -> Result<Config> {
+        let mut config = Config { job, ..Config::default() };
+        self.flags.fill(&mut config)?;
+        if !self.job_command.is_empty() {
+            config.job.get_or_insert(JobName::Custom);
+            config.command.push(shell_words::join(&self.job_command));
+        }
+        Ok(config)
     }
 
     /// Adds to `words` what the file adds to the command line. The file's settings in `ignored` are left out.
@@ -32,9 +46,9 @@ impl<const LAST: u8> RunOptions<LAST> {
         ignored: &[&str],
         words: &mut Vec<String>,
     ) -> Result<Config> {
-        let (file, mut config) = (self.file()?, Config { job, ..Config::default() });
-        self.flags.fill(&mut config)?;
-        let is_given = |key: &str| self.flags.has(key) || key == "job" && job.is_some();
+        let (file, mut config) = (self.file()?, self.given(job)?);
+        let (has_job, has_command) = (config.job.is_some(), !config.command.is_empty());
+        let is_given = |key: &str| self.flags.has(key) || key == "job" && has_job || key == "command" && has_command;
         let is_taken = |key: &str| key == "job" || Flags::<LAST>::settings().any(|setting| setting.name() == key);
         let wanted = |key: &str| is_taken(key) && !ignored.contains(&key) && !is_overridden(key, is_given);
         let added = file.fill(&mut config, check, wanted)?;
@@ -42,7 +56,8 @@ impl<const LAST: u8> RunOptions<LAST> {
             let check = check.map(|check| format!(", check `{check}`")).unwrap_or_default();
             super::say(&format!("Using {}{check}.", file.path.display()));
         }
-        words.extend(added);
+        let before_command = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        words.splice(before_command..before_command, added);
         config.report.get_or_insert(DEFAULT_REPORT.into()).extend(check);
         Ok(config)
     }

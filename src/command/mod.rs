@@ -1,5 +1,7 @@
 //! A user's command: split into words as a shell would, and run without one.
 
+mod database;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -7,6 +9,8 @@ use rowgauge_io::db::DbUrl;
 use rowgauge_io::error::{Error, Result, refuse};
 use rowgauge_io::text::secret;
 use serde::{Deserialize, Serialize};
+
+pub use self::database::{DATABASE_URL, framework_url, pass_database};
 
 #[derive(Clone)]
 pub struct UserCommand {
@@ -25,8 +29,15 @@ pub struct Launch {
     pub stdout: Option<PathBuf>,
 }
 
+const TAKES_DATABASE: [&str; 4] = ["{db}", "{db_name}", "{db_jdbc}", "ROWGAUGE_DB"];
+
 fn is_program(word: &str) -> bool {
     which::which(word).is_ok()
+}
+
+/// The variable that has the value of the placeholder `name`.
+fn variable(name: &str) -> String {
+    format!("ROWGAUGE_{}", name.to_uppercase())
 }
 
 fn is_variable(name: &str) -> bool {
@@ -40,7 +51,7 @@ impl UserCommand {
             let sets_variable = is_variable(name)
                 && *name == name.to_uppercase()
                 && !is_program(rest.split(' ').next().unwrap_or(rest));
-            !name.is_empty() && !name.contains(char::is_whitespace) && !sets_variable
+            !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || c == '\'') && !sets_variable
         });
         let command = UserCommand::parse(named.map_or(text, |(_, rest)| rest), reads_environment)?;
         let file_name = |word: &String| Path::new(word).file_name().map(|name| name.to_string_lossy().into_owned());
@@ -73,7 +84,7 @@ impl UserCommand {
                     "`{shown}` is run without a shell, so `{operator}` would be a plain argument; wrap it in sh -c '…'"
                 )
             }
-            Some(_) if !reads_environment && !text.contains("{db}") && !text.contains("ROWGAUGE_DB") => refuse!(
+            Some(_) if !reads_environment && !TAKES_DATABASE.iter().any(|mention| text.contains(mention)) => refuse!(
                 "`{shown}` mentions neither {{db}} nor ROWGAUGE_DB, so it would run again and again on the database in its own \
                  settings; pass it {{db}}, or add --reads-env if it reads that variable"
             ),
@@ -84,24 +95,28 @@ impl UserCommand {
         }
     }
 
+    pub fn program(&self) -> &str {
+        &self.words[0]
+    }
+
     /// Whether it takes `{name}`, or the variable of that name.
     pub fn mentions(&self, name: &str) -> bool {
-        let (placeholder, variable) = (format!("{{{name}}}"), format!("ROWGAUGE_{}", name.to_uppercase()));
+        let (placeholder, variable) = (format!("{{{name}}}"), variable(name));
         self.words
             .iter()
             .chain(self.assignments.iter().map(|(_, value)| value))
             .any(|word| word.contains(&placeholder) || word.contains(&variable))
     }
 
-    /// Fills in `{db}`, which has no password, and the other `values`. Each of those is also set as a variable.
+    /// Fills in `{db}` and its parts, which have no password, and the other `values`. Each of those is also set as a variable.
     pub fn launch(&self, db: &DbUrl, values: &[(&str, String)]) -> Launch {
-        let db = [("db", db.to_string())];
+        let db = database::placeholders(db);
         let fill = |word: &String| {
             db.iter()
                 .chain(values)
                 .fold(word.clone(), |word, (name, value)| word.replace(&format!("{{{name}}}"), value))
         };
-        let ours = values.iter().map(|(name, value)| (format!("ROWGAUGE_{}", name.to_uppercase()), value.clone()));
+        let ours = values.iter().map(|(name, value)| (variable(name), value.clone()));
         let theirs = self.assignments.iter().map(|(name, value)| (name.clone(), fill(value)));
         Launch { words: self.words.iter().map(fill).collect(), variables: ours.chain(theirs).collect(), stdout: None }
     }
@@ -112,13 +127,5 @@ impl Launch {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).envs(self.variables.iter().cloned()).stdin(Stdio::null());
         command
-    }
-}
-
-/// Tells a child its database. This is the only way that a password travels.
-pub fn pass_database(command: &mut Command, db: &DbUrl) {
-    command.env("ROWGAUGE_DB", db.reveal());
-    if let Some(server) = db.server() {
-        command.envs(server.password().map(|password| (server.password_variable(), password)));
     }
 }

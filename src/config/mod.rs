@@ -13,6 +13,7 @@ use rowgauge_io::text::units::{parse_count, parse_duration, parse_size};
 use crate::analysis::baseline::Tolerance;
 use crate::analysis::gate::{Expectation, TimeRatio};
 use crate::job::JobName;
+use crate::trial::fence::Reach;
 
 /// A heading in `--help`. Each command takes the groups up to one of these.
 #[derive(Clone, Copy, PartialEq, PartialOrd, strum::IntoStaticStr)]
@@ -109,10 +110,14 @@ settings! {
     Strategies {
         /// Built-in strategies, by name. See `rowgauge list`.
         strategy: Vec<String>, "NAME,…", parse;
-        /// Your own command. It gets {db}, {out}, {in}, {rows}, {chunk}, {shard} and {shards}.
+        /// Your own command. It gets {db}, {db_host}, {db_port}, {db_user}, {db_name}, {db_jdbc}, {out}, {in}, {rows}, {chunk}, {shard} and {shards}.
         command: Vec<String>, "[NAME=]CMD", parse;
         /// Your commands read their database from ROWGAUGE_DB.
         reads_env: bool, "", parse;
+        /// Opens one route through the fence, such as localhost:6379.
+        reach: Vec<Reach>, "HOST:PORT,…", parse;
+        /// Runs your job without the fence. A command must then take {db}.
+        unfenced: bool, "", parse;
         /// For code that changes the database: a query that returns rows before it runs, and none after.
         verify: Option<String>, "SQL", parse;
         /// Rows in a chunk. Several sizes are compared as separate strategies. [default: 5000]
@@ -131,7 +136,7 @@ settings! {
         latency: Option<Duration>, "TIME", parse_duration;
         /// Adds CPU work to each row of a built-in strategy, such as 200us.
         row_cost: Option<Duration>, "TIME", parse_duration;
-        /// Also runs each export while another session inserts, updates and deletes.
+        /// Also runs each strategy while another session writes to the table, and times that session's waits.
         churn: bool, "", parse;
         /// Ends a trial, or a statement on your own data, that takes longer. [default: 60s]
         timeout: Option<Duration>, "TIME", parse_duration;
@@ -214,6 +219,9 @@ impl Config {
         }
         if self.grow.is_none() && [&self.keep, &self.multiply, &self.reference].iter().any(|list| !list.is_empty()) {
             refuse!("--keep, --multiply and --reference describe a grown copy; name its source with --grow");
+        }
+        if self.unfenced && !self.reach.is_empty() {
+            refuse!("--reach opens a route through the fence, and with --unfenced there is none");
         }
         let lists = [&self.rows, &self.chunk, &self.workers].into_iter().flatten();
         let mut counts = lists.chain(self.repeats.iter().chain(&self.forecast));

@@ -22,7 +22,8 @@ use crate::meter::watch::Limits;
 use crate::meter::{heap, machine};
 use crate::results::Destination;
 use crate::sweep::{Schedule, Sweep};
-use crate::trial::Runner;
+use crate::trial::fence::{Fence, SourceAddresses};
+use crate::trial::{Fencing, Runner};
 
 const MAX_REPEATS: u64 = 1000;
 const MAX_STRATEGIES: usize = 100;
@@ -37,18 +38,23 @@ pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> 
     let (latency, only_reads) = (config.latency.unwrap_or_default(), job.job().only_reads());
     let has_own_code = any(|strategy| !strategy.is_built_in());
     if data.own().is_some() {
+        if job.job().is_users_own() {
+            refuse!(
+                "your job may write, and your own data is only ever read; name that database with --grow, to run on copies"
+            );
+        }
         if !only_reads || config.churn {
             let writer = if only_reads { "--churn".to_owned() } else { format!("`{job}`") };
             refuse!("{writer} writes, and your own data is only ever read; see `rowgauge init` for a look-alike");
         }
         if any(Strategy::is_command) || config.verify.is_some() {
             refuse!(
-                "a command is never handed your own database; `rowgauge init --db URL --table T` makes a look-alike to run it on"
+                "a command is never handed your own database; name it with --grow to run on copies, or see `rowgauge init` for a look-alike"
             );
         }
     }
-    if config.churn && (!only_reads || config.verify.is_some()) {
-        refuse!("--churn applies to exports, where the right result of untouched rows is known");
+    if config.churn && job == JobName::Import {
+        refuse!("--churn writes to rows that are there, and an import starts with none");
     }
     if config.verify.is_some() && !has_own_code {
         refuse!("--verify judges your own code; add a --command");
@@ -70,6 +76,8 @@ pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> 
         // A cluster refuses to read two keys of different slots at once.
         RedisCache::connect(url, "rowgauge", "", Duration::from_secs(1))?.get_many(&[b"a", b"b"])?;
     }
+    let fencing =
+        fencing(config, &data, strategies.iter().any(|strategy| Runner::has_own_settings(job, &data, strategy)))?;
     let folder = ScratchFolder::new()?;
     let version = match (data.own(), &data.server) {
         (Some(own), _) => own.connect()?,
@@ -93,9 +101,26 @@ pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> 
         latency,
         row_cost: RowCost(config.row_cost.unwrap_or_default()),
         redis,
+        fencing,
+        has_reference: job.job().is_users_own() && strategies.len() > 1,
         folder,
     };
     Ok((Sweep::new(runner, strategies, schedule, progress), version))
+}
+
+fn fencing(config: &Config, data: &Data, is_needed: bool) -> Result<Option<Fencing>> {
+    if !is_needed && !config.reach.is_empty() {
+        refuse!("--reach opens a route through the fence, which holds only a custom job, or a command under --grow");
+    }
+    if !is_needed || config.unfenced {
+        return Ok(None);
+    }
+    Fence::check()?;
+    let source = data.grown_from().map(SourceAddresses::find).transpose()?;
+    for (source, reach) in source.iter().flat_map(|source| config.reach.iter().map(move |reach| (source, reach))) {
+        source.check(reach)?;
+    }
+    Ok(Some(Fencing { source, reach: config.reach.clone() }))
 }
 
 fn data(job: JobName, config: &Config, timeout: Duration) -> Result<Data> {
@@ -155,8 +180,11 @@ fn built_ins(job: JobName, config: &Config, has_own: bool, data: &Data) -> Resul
 }
 
 fn command(job: JobName, text: &str, config: &Config) -> Result<Strategy> {
-    let (name, command) = UserCommand::parse_named(text, config.reads_env)?;
-    let writes_file = job.job().only_reads() && (command.mentions("out") || config.verify.is_none());
+    // In the fence, a command's own settings lead to the copy.
+    let is_fenced = !config.unfenced && (job.job().is_users_own() || config.grow.is_some());
+    let (name, command) = UserCommand::parse_named(text, config.reads_env || is_fenced)?;
+    let writes_file =
+        job.job().is_users_own() || job.job().only_reads() && (command.mentions("out") || config.verify.is_none());
     let needs: &[Need] = match (command.mentions("chunk"), command.mentions("shard")) {
         (true, true) => &[Need::Chunk, Need::Workers],
         (true, false) => &[Need::Chunk],
@@ -168,14 +196,20 @@ fn command(job: JobName, text: &str, config: &Config) -> Result<Strategy> {
 }
 
 fn strategies(job: JobName, config: &Config, functions: &[Strategy], data: &Data) -> Result<Vec<Strategy>> {
-    let destination =
-        if job.job().only_reads() && config.verify.is_none() { Destination::File } else { Destination::Table };
+    let destination = if job.job().is_users_own() || job.job().only_reads() && config.verify.is_none() {
+        Destination::File
+    } else {
+        Destination::Table
+    };
     let mut strategies: Vec<_> =
         functions.iter().map(|function| Strategy { destination, ..function.clone() }).collect();
     for text in &config.command {
         strategies.push(command(job, text, config)?);
     }
     strategies.extend(built_ins(job, config, !strategies.is_empty(), data)?);
+    if strategies.is_empty() {
+        refuse!("`{job}` runs your own code; give its command after --, or with --command");
+    }
 
     if config.workers.iter().any(|&workers| workers > MAX_WORKERS) {
         refuse!("--workers is at most {MAX_WORKERS}");

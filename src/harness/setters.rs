@@ -64,6 +64,11 @@ impl Harness {
         self.option("expect", format!("{metric}={at_most}"))
     }
 
+    /// Opens one route through the fence, written `HOST:PORT`.
+    pub fn reach(self, address: &str) -> Harness {
+        self.option("reach", address)
+    }
+
     setters! {
         /// Makes scratch databases on this server. With a table or query, it is your own data, which is only read.
         db: impl Into<String>;
@@ -87,6 +92,8 @@ impl Harness {
         key: impl Into<String>;
         /// Adds a command as a strategy, written `[NAME=]CMD`.
         command: impl Into<String>;
+        /// Runs your job without the fence.
+        unfenced: bool;
         /// Judges your code by a query that returns rows before it runs, and none after.
         verify: impl Into<String>;
         /// Adds a chunk size.
@@ -101,7 +108,7 @@ impl Harness {
         latency: Duration;
         /// Adds CPU work to each row of a built-in strategy.
         row_cost: Duration;
-        /// Also runs each export while another session writes.
+        /// Also runs each strategy while another session writes.
         churn: bool;
         /// Ends a trial that takes longer.
         timeout: Duration;

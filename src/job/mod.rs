@@ -1,5 +1,6 @@
 //! The jobs: for each, its set-up, its right result and its named strategies.
 
+mod custom;
 mod enrich;
 mod export;
 mod import;
@@ -50,6 +51,8 @@ pub enum JobName {
     Update,
     /// Look each position report up in a timetable, and write the vehicle's delay.
     Enrich,
+    /// Your own command or function, whatever it reads, writes or prints.
+    Custom,
 }
 
 impl JobName {
@@ -59,6 +62,7 @@ impl JobName {
             JobName::Import => &import::Import,
             JobName::Update => &update::Update,
             JobName::Enrich => &enrich::Enrich,
+            JobName::Custom => &custom::Custom,
         }
     }
 
@@ -92,6 +96,11 @@ pub trait Job {
 
     /// Whether it leaves the database as it was, and its result is a file.
     fn only_reads(&self) -> bool {
+        false
+    }
+
+    /// Whether only the user's code knows what it does. It then runs in the fence, and its first strategy is the reference.
+    fn is_users_own(&self) -> bool {
         false
     }
 

@@ -60,7 +60,7 @@ impl Task {
         self.source.as_ref().ok_or_else(|| Error::input("there is no source; name one with --table or --query"))
     }
 
-    /// The CSV file that an export must write.
+    /// The CSV file that an export must write. For a custom job, any output that strategies must agree on.
     pub fn out(&self) -> &Path {
         &self.out
     }

@@ -47,6 +47,10 @@ pub fn troubles(results: &Results, evidence: bool) -> Vec<String> {
         notes.push("This is an unoptimised build, so the times of built-in strategies and functions say little. Memory and counts hold.".to_owned());
     }
     for strategy in &results.strategies {
+        if !strategy.left_out.is_empty() {
+            let (name, parts) = (&strategy.name, strategy.left_out.join("; "));
+            notes.push(format!("{name}: not compared, since two runs of the reference differ in it: {parts}."));
+        }
         for point in strategy.points.iter().chain(&strategy.confirmed).filter(|point| point.outcome != Outcome::Ok) {
             let size = if point.outcome == Outcome::NotRun && strategy.last_ok().is_none() {
                 String::new()

@@ -22,7 +22,7 @@ pub(crate) const FORMAT: u32 = 1;
 pub struct Results {
     /// The version of this layout.
     pub format: u32,
-    /// `export`, `import`, `update` or `enrich`.
+    /// `export`, `import`, `update`, `enrich` or `custom`.
     pub job: String,
     /// Which strategy to use, and why.
     pub verdict: Verdict,
@@ -140,6 +140,9 @@ pub struct StrategyResult {
     /// The distinct statements that it ran, with `?` for values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sql: Vec<String>,
+    /// What was not compared with the reference, since two runs of that differ in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// One entry for each size, smallest first.
     pub points: Vec<Point>,
     /// How each metric grows.
@@ -230,6 +233,12 @@ pub struct Point {
     /// Seconds and bytes of RSS during one trial. Kept for the largest size.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<(f32, u64)>,
+    /// Seconds, and the rows delivered to the client by then, during the trial that counted.
+    #[serde(skip)]
+    pub(crate) delivered: Vec<(f32, u64)>,
+    /// Its statements, transactions and locks, as far as it got.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sql: Option<SqlActivity>,
     /// What other writers did to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub churn: Option<Churn>,

@@ -112,7 +112,7 @@ impl Sweep {
         let (strategy, name) = (&self.strategies[index], self.runner.job);
         let needs_right_result =
             strategy.is_built_in() || self.runner.verify.is_none() || strategy.destination == Destination::File;
-        if !fixture.is_known && needs_right_result {
+        if !fixture.is_known && needs_right_result && !name.job().is_users_own() {
             if name.job().schema().is_empty() {
                 refuse!("{} needs a source; name one with --table or --query", strategy.base_name);
             }
@@ -143,6 +143,11 @@ impl Sweep {
         let (point, earlier) = result.points.split_last_mut().expect("pushed above");
         result.profile = trial.profile.or(result.profile.take());
         point.digest = trial.digest.or(point.digest.take());
+        let new: Vec<_> = trial.left_out.into_iter().filter(|part| !result.left_out.contains(part)).collect();
+        result.left_out.extend(new);
+        if purpose.is_counting() {
+            (point.sql, point.delivered) = (trial.activity, trial.delivered);
+        }
         if trial.outcome != Outcome::Ok {
             (point.outcome, point.detail, point.evidence) = (trial.outcome, trial.detail, trial.evidence);
             // Figures of a wrong or unfinished job would only invite comparison.
@@ -193,7 +198,7 @@ impl Sweep {
         };
         let mut active = active.to_vec();
         // A command that ignores its database is found out on its first trial, before anything else has been spent.
-        active.sort_by_key(|&(index, _)| !self.strategies[index].is_command());
+        active.sort_by_key(|&(index, _)| !self.strategies[index].is_command() && !self.runner.has_reference);
         let rounds = active.iter().map(|&(_, repeats)| repeats).max().unwrap_or(0);
         for round in 0..=rounds + u64::from(self.schedule.churn) {
             for &(index, repeats) in &active {

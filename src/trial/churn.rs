@@ -1,4 +1,5 @@
-//! Another session that inserts, updates and deletes during a trial.
+//! Another session that writes during a trial. Beside an export it inserts, updates and deletes.
+//! Beside a job that writes it only takes rows' locks, and so leaves the job's result as it is.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -16,6 +17,9 @@ use super::verify::ExpectedRows;
 use crate::results::Churn;
 
 const WRITES_OF_EACH_KIND: u64 = 1000;
+/// Few, so that the writer soon comes round to a row that the job has locked.
+const ROWS_LOCKED: u64 = 16;
+const LEAST_PAUSE: Duration = Duration::from_millis(1);
 
 pub struct Churner {
     url: DbUrl,
@@ -26,18 +30,22 @@ pub struct Churner {
     updates: Vec<Vec<OwnedValue>>,
     /// Late rows, which are taken out before the trial.
     inserts: Vec<Vec<OwnedValue>>,
+    /// The keys of the rows to lock, spread over the table.
+    locks: Vec<Vec<OwnedValue>>,
     /// The hashes of the rows that are left alone, sorted.
     untouched: Vec<u64>,
 }
 
 impl Churner {
-    pub fn prepare(url: &DbUrl, source: &Source, expected: &ExpectedRows) -> Result<Churner> {
-        let Some((table, key)) = source.table.as_ref().and_then(|table| Some((table.clone(), table.key()?.to_vec())))
-        else {
-            refuse!("--churn needs a table with a primary key");
+    /// `export` has the rows that an export must write.
+    pub fn prepare(url: &DbUrl, source: Option<&Source>, export: Option<&ExpectedRows>) -> Result<Churner> {
+        let table = source.and_then(|source| source.table.as_ref());
+        let Some((table, key)) = table.and_then(|table| Some((table.clone(), table.key()?.to_vec()))) else {
+            refuse!("--churn needs a table with a primary key; name one with --table");
         };
-        let (deletes, updates, inserts, untouched) = Default::default();
-        let mut churner = Churner { url: url.clone(), table, key, deletes, updates, inserts, untouched };
+        let (deletes, updates, inserts, locks, untouched) = Default::default();
+        let mut churner = Churner { url: url.clone(), table, key, deletes, updates, inserts, locks, untouched };
+        let Some(expected) = export else { return churner.choose_rows_to_lock().map(|()| churner) };
         let total = expected.digest.rows;
         let each_kind = WRITES_OF_EACH_KIND.min(total / 20).max(1);
         let (mut number, mut hasher) = (0, RowHasher::default());
@@ -59,6 +67,44 @@ impl Churner {
         Ok(churner)
     }
 
+    fn key_names(&self, db: &Db) -> Vec<String> {
+        self.key.iter().map(|&at| db.engine().quote(&self.table.columns[at].name)).collect()
+    }
+
+    fn choose_rows_to_lock(&mut self) -> Result<()> {
+        let (db, table) = (self.connect()?, &self.table.quoted);
+        let total = db.number(&format!("SELECT count(*) FROM {table}"), &[])?.unwrap_or(0).unsigned_abs();
+        let (keys, mut number) = (self.key_names(&db).join(", "), 0);
+        db.query(&format!("SELECT {keys} FROM {table} ORDER BY {keys}"), &[], &mut |key| {
+            if number % total.div_ceil(ROWS_LOCKED) == 0 {
+                self.locks.push(owned(key));
+            }
+            number += 1;
+            Ok(())
+        })
+    }
+
+    /// Sets each row to what it is, round and round.
+    fn lock_rows(&self, db: &Db, over: &AtomicBool) -> Result<Churn> {
+        let plain =
+            (0..self.table.columns.len()).find(|at| !self.key.contains(at) && !self.table.columns[*at].generated);
+        let column = db.engine().quote(&self.table.columns[plain.unwrap_or(self.key[0])].name);
+        let sql = format!(
+            "UPDATE {} SET {column} = {column} WHERE {}",
+            self.table.quoted,
+            self.table.key_condition(db.engine(), &self.key)
+        );
+        let mut churn = Churn::default();
+        for key in self.locks.iter().cycle().take_while(|_| !over.load(Relaxed)) {
+            let started = Instant::now();
+            // The job may deadlock with it, outlast its patience or drop its column. The wait is what counts.
+            churn.writes += u64::from(db.execute(&sql, &borrowed(key)).is_ok());
+            churn.longest_wait = churn.longest_wait.max(started.elapsed().as_secs_f64());
+            std::thread::sleep(LEAST_PAUSE);
+        }
+        Ok(churn)
+    }
+
     fn connect(&self) -> Result<Db> {
         let db = Db::connect(&self.url, Access::ReadWrite)?;
         // What is left of a write's time is then the wait for its lock.
@@ -69,15 +115,19 @@ impl Churner {
 
     fn delete(&self, db: &Db, row: &[OwnedValue]) -> Result<()> {
         let key: Vec<_> = self.key.iter().map(|&at| row[at].value()).collect();
-        db.execute(&self.table.delete_statement(db.engine(), &self.key), &key).map(drop)
+        let condition = self.table.key_condition(db.engine(), &self.key);
+        db.execute(&format!("DELETE FROM {} WHERE {condition}", self.table.quoted), &key).map(drop)
     }
 
     /// Runs `trial` while writing, with the writes spread over the `seconds` that it is expected to take.
     pub fn during<T>(&self, seconds: f64, trial: impl FnOnce() -> Result<T>) -> Result<(T, Churn)> {
         let (connection, over) = (self.connect()?.into_connection(), AtomicBool::new(false));
-        let pause = Duration::from_secs_f64((seconds / (3 * self.deletes.len().max(1)) as f64).max(0.001));
+        let pause = Duration::from_secs_f64(seconds / (3 * self.deletes.len().max(1)) as f64).max(LEAST_PAUSE);
         std::thread::scope(|scope| {
-            let writer = scope.spawn(|| self.write(&connection.into(), pause, &over));
+            let writer = scope.spawn(|| match self.locks.is_empty() {
+                true => self.write(&connection.into(), pause, &over),
+                false => self.lock_rows(&connection.into(), &over),
+            });
             let result = trial();
             over.store(true, Relaxed);
             Ok((result?, writer.join().expect("the writer does not panic")?))

@@ -1,7 +1,7 @@
 //! Starts the child of one trial, watches it, and gathers its figures.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -12,15 +12,16 @@ use rowgauge_io::text::secret;
 use rowgauge_io::text::units;
 
 use super::child::{self, Reply, Request, Work};
-use super::observe::{Observer, Watching};
+use super::fence::Fence;
+use super::observe::{Fenced, Observer, Watching};
 use super::{Fixture, Purpose, Trial};
-use crate::command::{UserCommand, pass_database};
+use crate::command::{DATABASE_URL, UserCommand, framework_url, pass_database};
 use crate::job::{Code, Need, REDIS_VARIABLE, Strategy, Task};
 use crate::meter;
 use crate::meter::watch::{self, Ending, Watched};
 use crate::results::{Destination, Metric, Outcome, WorkUnit};
 
-use super::runner::Runner;
+use super::runner::{Fencing, Runner};
 
 /// Removes a trial's keys from Redis, however the trial ends.
 struct CacheKeys(RedisCache);
@@ -91,12 +92,19 @@ impl Runner {
         };
         let is_command = strategy.is_command();
         let latency = if matches!(purpose, Purpose::Profiling(_)) { Duration::ZERO } else { self.latency };
+        let has_own_settings = Runner::has_own_settings(self.job, &self.data, strategy);
+        let build = |all: &Fencing| Fence::build(all.source.as_ref(), &task.url, &all.reach, &self.folder);
+        let mut fence = self.fencing.as_ref().filter(|_| has_own_settings).map(build).transpose()?;
         let how = Watching {
             counting: purpose.is_counting(),
             latency,
             own_client: strategy.is_built_in(),
             scratch: !fixture.is_own(),
-            fence: None,
+            fence: fence.as_mut().and_then(Fence::take_database_listeners).map(|(listeners, address)| Fenced {
+                listeners,
+                address,
+                source_database: self.data.grown_from().and_then(|source| source.server()?.database.clone()),
+            }),
         };
         let observer = Observer::start(&task.url, redis, &how)?;
         let db = std::mem::replace(&mut task.url, observer.db.clone());
@@ -105,6 +113,11 @@ impl Runner {
         [child::reply_path(&path), child::sessions_path(&path)].iter().for_each(|stale| _ = fs::remove_file(stale));
         let mut command = child::command(&path)?;
         pass_database(&mut command, &task.url);
+        fence.iter().for_each(|fence| fence.enclose(&mut command));
+        if has_own_settings {
+            let program = if let Code::Command(command) = &strategy.code { command.program() } else { "" };
+            command.env(DATABASE_URL, framework_url(&task.url, program));
+        }
         if !is_command {
             // A backtrace would push the panic's own message out of the last lines.
             command.env("RUST_BACKTRACE", "0");
@@ -121,30 +134,42 @@ impl Runner {
             self.stop_statements(fixture, &db, &fs::read_to_string(child::sessions_path(&path)).unwrap_or_default());
         }
         let watched = watched?;
-        let reply = match self.judge_ending(&watched, reply, purpose, &meter::log::last_lines(&log)) {
+        let observed = observer.finish(reply.as_ref().map_or(0, |reply| reply.metering_round_trips));
+        let last_words = self.last_words(strategy, &log);
+        let reply = match self.judge_ending(&watched, reply, purpose, &last_words) {
             Ok(reply) => reply,
-            // An error on the user's own data may quote it.
-            Err((Outcome::Failed, evidence)) if fixture.is_own() => {
-                return Ok(Trial {
-                    evidence: Some(evidence),
-                    ..Trial::ended(Outcome::Failed, "it ended with an error".into())
-                });
+            Err((outcome, detail)) => {
+                let mut trial = Trial::ended(outcome, detail);
+                // An error on the user's own rows may quote them.
+                if outcome == Outcome::Failed && (fixture.is_own() || self.data.grown_from().is_some()) {
+                    trial.evidence = trial.detail.replace("it ended with an error".into());
+                }
+                if let Some(advice) = fence.and_then(|fence| fence.advice(&last_words)) {
+                    trial.detail = trial.detail.map(|detail| format!("{detail}\n{advice}"));
+                }
+                return Ok(Trial { activity: observed.ok().and_then(|observed| observed.sql), ..trial });
             }
-            Err((outcome, detail)) => return Ok(Trial::ended(outcome, detail)),
         };
 
-        let observed = observer.finish(reply.metering_round_trips)?;
+        let observed = observed?;
         if is_command && observed.touched == Some(false) {
             refuse!(
-                "`{}` never opened the scratch database that it was given, so it may be using one of its own; it was run once, and not again",
-                strategy.does
+                "`{}` never opened the scratch database that it was given, so it may be using one of its own; it was run once, and not again{}",
+                strategy.does,
+                if self.data.grown_from().is_some() {
+                    ". --grow must name the database that its settings do"
+                } else {
+                    ""
+                }
             );
         }
         let mut trial = Trial {
             figures: reply.figures,
             sql: reply.sql,
             profile: reply.profile,
+            activity: observed.sql,
             timeline: watched.timeline,
+            delivered: observed.delivered,
             ..Trial::default()
         };
         // The kernel knows the largest process's peak exactly, and only sampling sees the sum of several.
@@ -161,6 +186,16 @@ impl Runner {
             trial.work_unit = trial.figures.contains_key(&Metric::DbWork).then(|| work_unit(db.engine(), is_command));
         }
         Ok(trial)
+    }
+
+    /// The end of what a trial printed. PHP prints its errors among its output.
+    fn last_words(&self, strategy: &Strategy, log: &Path) -> String {
+        let prints = matches!(&strategy.code, Code::Command(command) if !command.mentions("out"));
+        let errors = meter::log::last_lines(log);
+        match errors.is_empty() && prints && self.job.job().is_users_own() {
+            true => meter::log::last_lines(&self.output_files(strategy)[0]),
+            false => errors,
+        }
     }
 
     fn judge_ending(

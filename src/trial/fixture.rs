@@ -9,8 +9,10 @@ use rowgauge_io::db::{Access, Db, DbUrl, ddl};
 use rowgauge_io::error::{Result, refuse};
 
 use super::Runner;
+use super::reference::Effects;
 use super::verify::Verifier;
-use crate::job::{COPY_TABLE, Job};
+use super::working_copy::WorkingCopy;
+use crate::job::{COPY_TABLE, Job, Strategy};
 use crate::results::metric::SQLITE_CACHE_BYTES;
 
 /// The name of an import's file in the scratch folder.
@@ -34,7 +36,9 @@ pub struct Fixture {
     /// The state that trials start from, where that is not the seeded one.
     start: Option<ScratchDb>,
     /// Where a trial that may write runs.
-    working: Option<ScratchDb>,
+    pub(super) working: WorkingCopy,
+    /// The first strategy of the user's own job that ended well at this size, and what it left.
+    pub(super) reference: Option<(Strategy, Effects)>,
 }
 
 /// The rows of the source table, or else of all tables. A query's own rows need not grow with its input.
@@ -69,7 +73,8 @@ impl Fixture {
             None => {
                 let seeded = data.fill(rows, &runner.folder, progress)?;
                 let (db, url) = (seeded.connect()?, seeded.url().clone());
-                let source = data.source(&db, job.schema().first().map(|main| main.0), runner.verify.is_none())?;
+                let needs_source = runner.verify.is_none() && !job.is_users_own();
+                let source = data.source(&db, job.schema().first().map(|main| main.0), needs_source)?;
                 let is_known = source.as_ref().map_or(Ok(false), |source| has_schema_of(job, &db, source))?;
                 let data_rows = data_rows(&db, source.as_ref())?;
                 Fixture { data_rows, source, is_known, seeded: Some(seeded), ..Fixture::at(rows, url) }
@@ -77,7 +82,7 @@ impl Fixture {
         };
         let (url, source) = (fixture.url.clone(), fixture.source.clone());
         job.prepare(&url, source.as_ref(), &runner.folder.join(INPUT), &mut || {
-            let copy = fixture.fresh_copy(runner)?;
+            let copy = fixture.fresh_copy(runner, None)?;
             fixture.start = fixture.working.take();
             Db::connect(&copy, Access::ReadWrite)
         })?;
@@ -87,8 +92,20 @@ impl Fixture {
     }
 
     fn at(rows: u64, url: DbUrl) -> Fixture {
-        let (source, verifier, timeout, seeded, start, working) = Default::default();
-        Fixture { rows, data_rows: rows, is_known: true, url, source, verifier, timeout, seeded, start, working }
+        let (source, verifier, timeout, seeded, start, working, reference) = Default::default();
+        Fixture {
+            rows,
+            data_rows: rows,
+            is_known: true,
+            url,
+            source,
+            verifier,
+            timeout,
+            seeded,
+            start,
+            working,
+            reference,
+        }
     }
 
     /// The data as a trial finds it.
@@ -114,17 +131,12 @@ impl Fixture {
         !self.url.engine().is_server() && bytes < SQLITE_CACHE_BYTES * connections
     }
 
-    /// A database in the starting state, which the trial is free to change.
-    pub(super) fn fresh_copy(&mut self, runner: &Runner) -> Result<DbUrl> {
-        let Some(from) = self.start.as_ref().or(self.seeded.as_ref()) else {
+    /// A database in the starting state, which the trial is free to change. `reader` names a strategy that may not.
+    pub(super) fn fresh_copy(&mut self, runner: &Runner, reader: Option<&str>) -> Result<DbUrl> {
+        let Some(start) = self.start.as_ref().or(self.seeded.as_ref()) else {
             refuse!("your own database is never written to")
         };
-        let working = match self.working.take() {
-            Some(working) => working,
-            None => ScratchDb::new(runner.data.server.as_ref(), &runner.folder)?,
-        };
-        working.copy_from(from)?;
-        Ok(self.working.insert(working).url().clone())
+        self.working.lend(start, reader, || ScratchDb::new(runner.data.server.as_ref(), &runner.folder))
     }
 
     fn is_on_scratch_server(&self) -> bool {
@@ -151,6 +163,7 @@ impl Fixture {
 
     /// Ends what a killed trial left running in scratch databases.
     pub(super) fn end_sessions(&self) -> Result<()> {
-        self.seeded.iter().chain(&self.working).try_for_each(ScratchDb::end_sessions)
+        self.seeded.iter().try_for_each(ScratchDb::end_sessions)?;
+        self.working.end_sessions()
     }
 }

@@ -5,20 +5,21 @@ mod churn;
 mod difference;
 mod digest;
 mod execute;
-#[allow(dead_code, unused_imports)]
 pub mod fence;
 mod fixture;
 mod observe;
+mod reference;
 mod runner;
 mod verify;
+mod working_copy;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::fixture::Fixture;
-pub use self::runner::Runner;
-use crate::results::{Churn, Figures, Outcome, Profile, WorkUnit};
+pub use self::runner::{Fencing, Runner};
+use crate::results::{Churn, Figures, Outcome, Profile, SqlActivity, WorkUnit};
 
 /// What a trial is for. Each kind of measuring would disturb the others.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -51,7 +52,12 @@ pub struct Trial {
     pub figures: Figures,
     pub work_unit: Option<WorkUnit>,
     pub sql: Vec<String>,
+    pub activity: Option<SqlActivity>,
     pub timeline: Vec<(f32, u64)>,
+    /// Seconds, and the rows delivered to the client by then.
+    pub delivered: Vec<(f32, u64)>,
+    /// What was not compared with the reference.
+    pub left_out: Vec<String>,
     pub profile: Option<Profile>,
     pub churn: Option<Churn>,
 }

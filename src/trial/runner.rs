@@ -1,6 +1,7 @@
 //! The parent's side of a trial: fresh state, the child, and the judgement. None of it is inside the measurement.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +10,9 @@ use rowgauge_io::error::Result;
 
 use super::churn::Churner;
 use super::digest::{Place, RowSet};
+use super::fence::{Reach, SourceAddresses};
 use super::fixture::{Fixture, INPUT};
+use super::reference::{self, Difference, Effects};
 use super::verify::Strictness;
 use super::{Purpose, Trial};
 use crate::dataset::data::Data;
@@ -25,15 +28,37 @@ pub struct Runner {
     pub latency: Duration,
     pub row_cost: RowCost,
     pub redis: Option<String>,
+    /// None if no strategy runs in the fence.
+    pub fencing: Option<Fencing>,
+    /// Whether there are several strategies of the user's own job, which must agree.
+    pub has_reference: bool,
     pub folder: ScratchFolder,
+}
+
+/// What every fence of a run has in common.
+pub struct Fencing {
+    pub source: Option<SourceAddresses>,
+    pub reach: Vec<Reach>,
 }
 
 impl Runner {
     pub fn run(&self, fixture: &mut Fixture, strategy: &Strategy, purpose: &Purpose) -> Result<Trial> {
-        let exports = self.job.job().only_reads();
+        let (mut trial, wrote) = self.run_alone(fixture, strategy, purpose)?;
+        if self.has_reference && purpose.is_counting() && trial.outcome == Outcome::Ok {
+            self.hold_against_reference(fixture, strategy, wrote, &mut trial)?;
+        }
+        self.output_files(strategy).iter().for_each(|file| _ = fs::remove_file(file));
+        Ok(trial)
+    }
+
+    /// Leaves its output in place. Also returns whether it may have written to the database.
+    fn run_alone(&self, fixture: &mut Fixture, strategy: &Strategy, purpose: &Purpose) -> Result<(Trial, bool)> {
+        let (job, churns) = (self.job.job(), matches!(purpose, Purpose::Churn(_)));
+        let exports = job.only_reads();
         let copies = exports && strategy.is_built_in() && strategy.destination == Destination::Table;
-        let changes_nothing = exports && strategy.is_built_in() && !matches!(purpose, Purpose::Churn(_));
-        let db = if changes_nothing || fixture.is_own() { fixture.url.clone() } else { fixture.fresh_copy(self)? };
+        let runs_in_place = exports && strategy.is_built_in() && !churns || fixture.is_own();
+        let reader = Some(strategy.name.as_str()).filter(|_| (exports || job.is_users_own()) && !churns);
+        let db = if runs_in_place { fixture.url.clone() } else { fixture.fresh_copy(self, reader)? };
         let copy_url = if copies { fixture.fresh_copy_table(&db, &self.folder)? } else { db.clone() };
         let files = self.output_files(strategy);
         let exact = strategy.is_built_in() && !strategy.needs(Need::OtherSpelling);
@@ -53,25 +78,20 @@ impl Runner {
             rows: fixture.rows,
             chunk: strategy.chunk,
             workers: strategy.workers,
-            row_cost: if *purpose == Purpose::Timing || matches!(purpose, Purpose::Churn(_)) {
-                self.row_cost
-            } else {
-                RowCost::default()
-            },
+            row_cost: if *purpose == Purpose::Timing || churns { self.row_cost } else { RowCost::default() },
             cache_version: format!("{:016x}", rand::random::<u64>()),
         };
 
         let mut trial;
-        if let (Purpose::Churn(seconds), Some(source), Some(expected), Some(place)) =
-            (purpose, &fixture.source, fixture.verifier.output(), &output)
-        {
-            let churner = Churner::prepare(&db, source, expected)?;
+        if let Purpose::Churn(seconds) = purpose {
+            let export = fixture.verifier.output().zip(output);
+            let churner = Churner::prepare(&db, fixture.source.as_ref(), export.as_ref().map(|(rows, _)| *rows))?;
             let mut churn;
             (trial, churn) = churner.during(*seconds, || self.execute(fixture, strategy, purpose, task))?;
-            if trial.outcome == Outcome::Ok {
-                churner.judge(&RowSet { columns: expected.rows.columns.clone(), place: place.clone() }, &mut churn)?;
-                trial.churn = Some(churn);
+            if let Some((expected, place)) = export.filter(|_| trial.outcome == Outcome::Ok) {
+                churner.judge(&RowSet { columns: expected.rows.columns.clone(), place }, &mut churn)?;
             }
+            trial.churn = Some(churn);
             trial.detail = trial.detail.map(|detail| format!("with other writers: {detail}"));
         } else {
             trial = self.execute(fixture, strategy, purpose, task)?;
@@ -82,16 +102,64 @@ impl Runner {
                 fixture.verifier.judge(&mut trial, &db, output, strictness, !strategy.is_built_in() || !exports)?;
             }
         }
-        files.iter().for_each(|file| _ = fs::remove_file(file));
         if copies {
             fixture.remove_copy_table(&db, &self.folder)?;
         }
-        Ok(trial)
+        let wrote = match reader.filter(|_| !runs_in_place && trial.outcome == Outcome::Ok) {
+            Some(name) => fixture.working.was_written_by(name)?,
+            None => !runs_in_place,
+        };
+        Ok((trial, wrote))
+    }
+
+    /// Puts aside what the last trial left.
+    fn effects(&self, fixture: &mut Fixture, strategy: &Strategy, wrote: bool, name: &str) -> Result<Effects> {
+        let (output, files) = (self.folder.join(&format!("{name}-{}.out", fixture.rows)), self.output_files(strategy));
+        let mut all = File::create(&output)?;
+        for file in files.iter().filter(|file| file.exists()) {
+            io::copy(&mut File::open(file)?, &mut all)?;
+            fs::remove_file(file)?;
+        }
+        Ok(Effects { output, is_ordered: files.len() == 1, database: wrote.then(|| fixture.working.take()).flatten() })
+    }
+
+    fn hold_against_reference(
+        &self,
+        fixture: &mut Fixture,
+        strategy: &Strategy,
+        wrote: bool,
+        trial: &mut Trial,
+    ) -> Result<()> {
+        let Some((first, expected)) = fixture.reference.take() else {
+            fixture.reference = Some((strategy.clone(), self.effects(fixture, strategy, wrote, "reference")?));
+            return Ok(());
+        };
+        let found = self.effects(fixture, strategy, wrote, "judged")?;
+        let mut comparison = reference::compare(&expected, None, &found, fixture.start_url())?;
+        // The second run comes after the judged one, so a clock that moved before that has moved for it too.
+        if comparison.difference.is_some()
+            && let (Trial { outcome: Outcome::Ok, .. }, wrote) = self.run_alone(fixture, &first, &Purpose::Timing)?
+        {
+            let repeat = self.effects(fixture, &first, wrote, "repeat")?;
+            comparison = reference::compare(&expected, Some(&repeat), &found, fixture.start_url())?;
+        }
+        trial.left_out = comparison.left_out;
+        if let Some(Difference { detail, evidence }) = comparison.difference {
+            let detail = format!("{detail}; the reference is {}", first.name);
+            (trial.outcome, trial.detail, trial.evidence) = (Outcome::WrongOutput, Some(detail), evidence);
+        }
+        fixture.reference = Some((first, expected));
+        Ok(())
     }
 
     /// A command has one for each shard.
     pub(super) fn output_files(&self, strategy: &Strategy) -> Vec<PathBuf> {
         let count = if strategy.is_command() { strategy.workers } else { 1 };
         (0..count).map(|shard| self.folder.join(&format!("out-{shard}.csv"))).collect()
+    }
+
+    /// Whether the strategy is a job with settings of its own, which may name the real database.
+    pub fn has_own_settings(job: JobName, data: &Data, strategy: &Strategy) -> bool {
+        job.job().is_users_own() || strategy.is_command() && data.grown_from().is_some()
     }
 }

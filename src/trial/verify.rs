@@ -46,6 +46,14 @@ fn first_row(url: &DbUrl, sql: &str) -> Result<Option<String>> {
     if first.is_some() { Ok(first) } else { stopped.map(|()| None).map_err(|error| error.at("--verify")) }
 }
 
+fn names_something_missing(error: &Error) -> bool {
+    const NO_SUCH_COLUMN_OR_TABLE: [&str; 4] = ["42703", "42P01", "42S22", "42S02"];
+    match error.sqlstate() {
+        Some(state) => NO_SUCH_COLUMN_OR_TABLE.contains(&state),
+        None => ["no such column", "no such table"].iter().any(|words| error.to_string().contains(words)),
+    }
+}
+
 impl Verifier {
     pub fn new(expected: Vec<Expected>, fixture: &Fixture, verify_sql: Option<&str>) -> Result<Verifier> {
         let read = |table, columns, sql| {
@@ -66,12 +74,13 @@ impl Verifier {
                 (Expected::Output, None) => continue,
             });
         }
-        if let Some(sql) = verify_sql
-            && first_row(fixture.start_url(), sql)?.is_none()
-        {
-            refuse!(
+        match verify_sql.map(|sql| first_row(fixture.start_url(), sql)) {
+            Some(Ok(None)) => refuse!(
                 "--verify returns no rows even before the job, so doing nothing would pass; it must select what is still to be done"
-            );
+            ),
+            // The job may add the column or table.
+            Some(Err(error)) if !names_something_missing(&error) => return Err(error),
+            _ => {}
         }
         Ok(Verifier { expected: all, verify_sql: verify_sql.map(str::to_owned), own_data: fixture.is_own() })
     }
@@ -129,6 +138,7 @@ impl Verifier {
                     row.map(|row| ("the --verify query still returns rows".to_owned(), Some(format!("such as: {row}"))))
                 }
                 Err(Error::Rejected(reason)) => Some((reason.to_string(), None)),
+                Err(error) if names_something_missing(&error) => Some((error.to_string(), None)),
                 Err(error) => return Err(error),
             };
             if let Some((detail, evidence)) = fault {

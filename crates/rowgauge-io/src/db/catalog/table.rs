@@ -45,6 +45,11 @@ pub trait Catalog {
     /// The queries that list the tables, and the views, that can be named without a schema.
     fn name_queries(&self) -> [&'static str; 2];
 
+    /// The other tables, each as `schema.table`.
+    fn qualified_names(&self, _db: &Db) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Why this user would see only a part of a table, if so.
     fn why_partly_hidden(&self, _db: &Db, _table: &Table) -> Result<Option<&'static str>> {
         Ok(None)
@@ -102,6 +107,11 @@ impl Table {
         db.list(db.engine().name_queries()[0], &[])
     }
 
+    /// Those, and the tables of other schemas.
+    pub fn all_names(db: &Db) -> Result<Vec<String>> {
+        Ok([Table::names(db)?, db.engine().qualified_names(db)?].concat())
+    }
+
     fn names_with_views(db: &Db) -> Result<Vec<String>> {
         let [_, views] = db.engine().name_queries();
         Ok([Table::names(db)?, db.list(views, &[])?].concat())
@@ -155,12 +165,12 @@ impl Table {
         self.indexes.sort_by_key(|index| !index.primary);
     }
 
-    /// Deletes the row that has given values in `key`.
-    pub fn delete_statement(&self, engine: Engine, key: &[usize]) -> String {
+    /// Finds the row that has given values in `key`.
+    pub fn key_condition(&self, engine: Engine, key: &[usize]) -> String {
         let equal = |&at: &usize| {
             format!("{} = {}", engine.quote(&self.columns[at].name), engine.typed_parameter(&self.columns[at]))
         };
-        format!("DELETE FROM {} WHERE {}", self.quoted, key.iter().map(equal).collect::<Vec<_>>().join(" AND "))
+        key.iter().map(equal).collect::<Vec<_>>().join(" AND ")
     }
 
     /// The catalog's guess at the number of rows. It costs no scan.

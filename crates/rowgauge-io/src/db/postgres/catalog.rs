@@ -72,6 +72,13 @@ impl Catalog for Postgres {
         Ok(Some(table))
     }
 
+    fn qualified_names(&self, db: &Db) -> Result<Vec<String>> {
+        const OTHERS: &str = "SELECT nspname || '.' || relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't' AND NOT pg_table_is_visible(c.oid)
+              AND nspname NOT IN ('pg_catalog', 'information_schema') ORDER BY 1";
+        db.list(OTHERS, &[])
+    }
+
     fn name_queries(&self) -> [&'static str; 2] {
         [TABLE_NAMES, VIEW_NAMES]
     }
