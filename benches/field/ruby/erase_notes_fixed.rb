@@ -1,0 +1,3 @@
+require_relative "environment"
+
+Order.in_batches(of: 500).update_all(note: nil)
