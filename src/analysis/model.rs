@@ -35,7 +35,33 @@ pub struct Model {
     samples: Vec<Sample>,
 }
 
+#[allow(dead_code)]
 impl Model {
+    /// A count over growing sizes. `noise` is relative, and 0 for an exact count. None if its growth is unclear.
+    pub fn of_counts(points: &[(u64, f64)], noise: f64) -> Option<Model> {
+        let samples = Model::samples(points);
+        let [first, _, last] = samples.last_chunk()?;
+        let curve = if (last.value - first.value).abs() <= 1.0 + noise * last.value {
+            Curve::flat(last.value, [1.0 + noise * last.value; 2])
+        } else {
+            counter::curve(&StrategyResult::default(), Metric::Statements, &samples)?
+        };
+        Some(Model { growth: curve.growth, curve, samples })
+    }
+
+    /// A duration over growing sizes. None if its growth is unclear.
+    pub fn of_seconds(points: &[(u64, f64)]) -> Option<Model> {
+        let samples = Model::samples(points);
+        samples.last_chunk::<3>()?;
+        let curve = duration::curve(&StrategyResult::default(), Metric::LongestTransaction, &samples, &BTreeMap::new())?;
+        Some(Model { growth: curve.growth, curve, samples })
+    }
+
+    fn samples(points: &[(u64, f64)]) -> Vec<Sample> {
+        let sample = |&(rows, value)| Sample { rows: rows as f64, value, least: value, spread: 0.1, fits_cache: false };
+        points.iter().map(sample).collect()
+    }
+
     pub fn at(&self, rows: f64) -> Estimate {
         let (curve, last) = (&self.curve, self.samples[self.samples.len() - 1]);
         let (start, added) = match self.samples.iter().position(|sample| sample.rows >= rows) {
