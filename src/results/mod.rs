@@ -1,5 +1,6 @@
 //! What a sweep found: the contents of `results.json`.
 
+mod lines;
 pub(crate) mod metric;
 mod sql_activity;
 
@@ -11,6 +12,7 @@ use rowgauge_io::error::Result;
 use rowgauge_io::files::stored;
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::lines::{Lines, MemoryLine, Place, StatementSpan, Timeline};
 pub use self::metric::{Growth, Metric, WorkUnit};
 pub use self::sql_activity::{Blocks, SqlActivity, TableLock, Usage, WritingTransaction};
 
@@ -163,6 +165,9 @@ pub struct StrategyResult {
     /// Where its heap went.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Profile>,
+    /// The lines of the user's code behind its statements and its memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lines: Option<Lines>,
 }
 
 /// How a trial ended.

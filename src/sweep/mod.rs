@@ -2,6 +2,8 @@
 
 mod call_sites;
 mod confirm;
+#[allow(dead_code)]
+mod explain;
 mod sizes;
 
 use std::collections::BTreeMap;
@@ -11,6 +13,8 @@ use indicatif::ProgressBar;
 use rowgauge_io::error::{Error, Result, refuse};
 use rowgauge_io::text::units;
 
+#[allow(unused_imports)]
+pub use self::explain::Wanted;
 use crate::job::{Need, Strategy};
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
 use crate::trial::{Fixture, Purpose, Runner, Trial};
