@@ -267,7 +267,7 @@ impl Batch {
             }
         };
         match self.target.mode {
-            _ if self.target.counts_every_row() && affected != rows as u64 => {
+            _ if affected != rows as u64 && self.target.counts_every_row() => {
                 let skipped = self.target.why_skipped();
                 // Without a savepoint, the rows that were taken cannot be tried again.
                 let can_retry = self.target.engine.capabilities().savepoints != Savepoints::NotNeeded;
