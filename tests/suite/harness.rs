@@ -1,6 +1,7 @@
 //! The harness on Rust functions, which is also how a user's own tests call it.
 
 use std::hint::black_box;
+use std::time::Duration;
 
 use rowgauge::{AnyResult, Growth, Harness, Metric, Outcome, OwnedValue, Reader, Results, Task, Transfer, Writer};
 
@@ -70,25 +71,29 @@ fn a_trial_that_dies_is_recorded_and_the_sweep_goes_on() {
         .function("aborts", |_| std::process::abort())
         .function("exits", |_| std::process::exit(0))
         .function("errs", |_| Err("no such luck".into()))
-        .function("hangs", |_| {
-            loop {
-                std::thread::park();
-            }
-        })
         .function("hogs", |_| {
             loop {
                 black_box(vec![1u8; 1 << 20].leak());
             }
         })
         .built_in(["cursor"])
-        .options("--rows 100,200 --repeats 1 --timeout 4s --memory-limit 200MiB")
+        .options("--rows 100,200 --repeats 1 --memory-limit 200MiB")
         .compare()
         .unwrap();
     use Outcome::*;
-    assert_eq!(outcomes(&results), [Failed, Failed, Failed, Failed, Timeout, OutOfMemory, Ok]);
+    assert_eq!(outcomes(&results), [Failed, Failed, Failed, Failed, OutOfMemory, Ok]);
     says(results.strategies[0].points[0].detail.as_ref().unwrap(), &["out of cheese"]);
     says(results.strategies[3].points[0].detail.as_ref().unwrap(), &["no such luck"]);
-    assert_eq!(results.strategies[6].points.len(), 2);
+    assert_eq!(results.strategies[5].points.len(), 2);
+}
+
+#[test]
+fn a_trial_that_hangs_times_out_and_the_next_is_run() {
+    let hang = |_: &Task| loop {
+        std::thread::park();
+    };
+    let harness = Harness::new().function("first", hang).function("second", hang).rows([100]);
+    assert_eq!(outcomes(&harness.timeout(Duration::from_secs(1)).compare().unwrap()), [Outcome::Timeout; 2]);
 }
 
 #[test]

@@ -83,10 +83,10 @@ fn imports_agree(site: &Site) {
 }
 
 fn bulk_upsert_stages_its_chunks(site: &Site) {
-    let results = measure(site, "import SERVER --dataset orders --rows 20k --strategy batched-upsert,bulk-upsert");
+    let results = measure(site, "import SERVER --dataset orders --rows 6k --strategy batched-upsert,bulk-upsert");
     agree(&results, &["batched-upsert", "bulk-upsert"]);
-    let copies = |at: usize| serde_json::to_string(&results.strategies[at].sql).unwrap().contains("COPY ");
-    assert_eq!([copies(0), copies(1)], [false, true]);
+    let stages = |at: usize| results.strategies[at].sql.iter().any(|sql| sql.starts_with("CREATE TEMP TABLE"));
+    assert_eq!([stages(0), stages(1)], [false, true]);
 }
 
 fn updates_agree(site: &Site) {

@@ -29,8 +29,8 @@ fn a_scattered_table_is_sorted_once(site: &Site) {
 
 /// The rows that were scanned, and how many twenty thousands were fetched by index. A session reports them as it ends.
 fn rows_read(site: &Site) -> Vec<String> {
-    let others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
-    wait_until(|| site.rows(others).is_empty());
+    // This is known only once the other sessions have ended and, before version 15, the statistics are fresh.
+    wait_until(|| rowgauge_io::db::cost::database_work(&site.url.parse().unwrap()).unwrap().is_some());
     site.rows("SELECT seq_tup_read, idx_tup_fetch / 20000 FROM pg_stat_user_tables")
 }
 
