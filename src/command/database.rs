@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use rowgauge_io::db::DbUrl;
 use rowgauge_io::db::url::Server;
-use rowgauge_io::db::{DbUrl, Engine};
 use url::form_urlencoded::byte_serialize;
 
 pub const DATABASE_URL: &str = "DATABASE_URL";
@@ -29,28 +29,18 @@ fn jdbc_url(db: &DbUrl, password: Option<String>) -> String {
     let host = if server.host.contains(':') { format!("[{}]", server.host) } else { server.host.clone() };
     format!(
         "jdbc:{}://{host}:{}/{}?user={}{}{}",
-        schemes(db.engine()).0,
+        db.engine().clients().scheme,
         server.port,
         server.database.as_deref().unwrap_or_default(),
         encoded(&server.user),
         password.map(|password| format!("&password={}", encoded(&password))).unwrap_or_default(),
-        // MariaDB's driver takes a mysql: URL only with this, and MySQL's ignores it.
-        if db.engine() == Engine::Mysql { "&permitMysqlScheme=true" } else { "" },
+        db.engine().clients().jdbc_suffix,
     )
-}
-
-/// What most frameworks call a database, and what Rails does.
-fn schemes(engine: Engine) -> (&'static str, &'static str) {
-    match engine {
-        Engine::Sqlite => ("sqlite", "sqlite3"),
-        Engine::Postgres => ("postgresql", "postgresql"),
-        Engine::Mysql => ("mysql", "mysql2"),
-    }
 }
 
 /// The URL as frameworks take it. It keeps the driver that the user's own `DATABASE_URL` names, as in `mysql+pymysql://`.
 pub fn framework_url(db: &DbUrl, program: &str) -> String {
-    let (usual, of_rails) = schemes(db.engine());
+    let (usual, of_rails) = (db.engine().clients().scheme, db.engine().clients().rails_scheme);
     let is_ruby = program.rsplit('/').next().is_some_and(|name| RUBY_PROGRAMS.contains(&name));
     let own = std::env::var(DATABASE_URL).unwrap_or_default();
     let own = own.split_once(':').map(|(scheme, _)| scheme).filter(|scheme| scheme.get(..5) == usual.get(..5));

@@ -9,6 +9,7 @@ pub struct Capabilities {
     /// What its URLs start with, the usual one first.
     pub schemes: &'static [&'static str],
     pub example_url: &'static str,
+    pub clients: ClientUrls,
     pub has_copy: bool,
     /// Whether readers can share a snapshot without making writers wait.
     pub shares_snapshots_freely: bool,
@@ -23,6 +24,14 @@ pub struct Capabilities {
     /// Whether an index serves `(a, b) > (?, ?)`.
     pub seeks_by_tuple: bool,
     pub savepoints: Savepoints,
+}
+
+/// How other programs write its URL.
+pub struct ClientUrls {
+    /// That of JDBC and of most frameworks.
+    pub scheme: &'static str,
+    pub rails_scheme: &'static str,
+    pub jdbc_suffix: &'static str,
 }
 
 /// How a failed statement is undone inside a transaction.
@@ -46,6 +55,10 @@ impl Engine {
     /// A server has round trips, a driver that can buffer a result, and a bulk path for inserts.
     pub fn is_server(self) -> bool {
         self.as_server().is_some()
+    }
+
+    pub fn clients(self) -> &'static ClientUrls {
+        &self.capabilities().clients
     }
 
     pub fn example_url(self) -> &'static str {

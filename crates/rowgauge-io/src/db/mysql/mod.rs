@@ -21,7 +21,7 @@ mod snapshot;
 mod values;
 mod writing;
 
-use crate::db::capabilities::{Capabilities, Savepoints};
+use crate::db::capabilities::{Capabilities, ClientUrls, Savepoints};
 use crate::db::{Implementation, ServerImplementation};
 
 pub struct Mysql;
@@ -30,6 +30,8 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     name: "MySQL",
     schemes: &["mysql", "mariadb"],
     example_url: "mysql://bench@localhost",
+    // MariaDB's JDBC driver takes a mysql: URL only with this suffix, and MySQL's ignores it.
+    clients: ClientUrls { scheme: "mysql", rails_scheme: "mysql2", jdbc_suffix: "&permitMysqlScheme=true" },
     has_copy: false,
     shares_snapshots_freely: false,
     has_loose_types: false,

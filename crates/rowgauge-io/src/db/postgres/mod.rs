@@ -29,7 +29,7 @@ mod tls;
 mod types;
 mod writing;
 
-use crate::db::capabilities::{Capabilities, Savepoints};
+use crate::db::capabilities::{Capabilities, ClientUrls, Savepoints};
 use crate::db::{Implementation, ServerImplementation};
 
 pub struct Postgres;
@@ -38,6 +38,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     name: "PostgreSQL",
     schemes: &["postgres", "postgresql"],
     example_url: "postgres://bench@localhost/postgres",
+    clients: ClientUrls { scheme: "postgresql", rails_scheme: "postgresql", jdbc_suffix: "" },
     has_copy: true,
     shares_snapshots_freely: true,
     has_loose_types: false,

@@ -16,7 +16,7 @@ mod snapshot;
 mod statement;
 mod writing;
 
-use crate::db::capabilities::{Capabilities, Savepoints};
+use crate::db::capabilities::{Capabilities, ClientUrls, Savepoints};
 use crate::db::{Implementation, ServerImplementation};
 
 pub struct Sqlite;
@@ -25,6 +25,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     name: "SQLite",
     schemes: &["sqlite", "sqlite3"],
     example_url: "shop.db",
+    clients: ClientUrls { scheme: "sqlite", rails_scheme: "sqlite3", jdbc_suffix: "" },
     has_copy: false,
     shares_snapshots_freely: true,
     has_loose_types: true,
