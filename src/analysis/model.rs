@@ -53,7 +53,8 @@ impl Model {
     pub fn of_seconds(points: &[(u64, f64)]) -> Option<Model> {
         let samples = Model::samples(points);
         samples.last_chunk::<3>()?;
-        let curve = duration::curve(&StrategyResult::default(), Metric::LongestTransaction, &samples, &BTreeMap::new())?;
+        let curve =
+            duration::curve(&StrategyResult::default(), Metric::LongestTransaction, &samples, &BTreeMap::new())?;
         Some(Model { growth: curve.growth, curve, samples })
     }
 

@@ -9,6 +9,7 @@ use rowgauge_io::Result;
 use rowgauge_io::db::driver::Driver;
 use rowgauge_io::db::observer::{self, Event, Observer};
 
+use super::sqlite_trace::hook;
 use crate::results::{Figures, Metric};
 
 const STATEMENTS_KEPT: usize = 10;
@@ -65,8 +66,6 @@ impl Observer for Recording {
                     log_sql(sql);
                 }
             }
-            Event::TracedStatement => STATEMENTS.add(1),
-            Event::TracedWork(steps) => DB_WORK.add(steps),
             Event::TransactionEnded(open) => _ = LONGEST_TRANSACTION_NS.fetch_max(open.as_nanos() as u64, Relaxed),
             Event::CacheRead { keys, misses } => {
                 LOOKUPS.add(keys);
@@ -122,8 +121,8 @@ pub fn figures() -> Figures {
     let shards = SHARD_ROWS.lock().unwrap_or_else(PoisonError::into_inner);
     let busiest = shards.iter().max().map_or(0.0, |&rows| rows as f64);
     let mut figures: Figures = [
-        (Metric::Statements, STATEMENTS.get() as f64),
-        (Metric::DbWork, DB_WORK.get() as f64),
+        (Metric::Statements, (STATEMENTS.get() + hook::STATEMENTS.load(Relaxed)) as f64),
+        (Metric::DbWork, (DB_WORK.get() + hook::STEPS.load(Relaxed)) as f64),
         (Metric::ServerMemory, SERVER_MEMORY.get() as f64),
         (Metric::LongestTransaction, LONGEST_TRANSACTION_NS.load(Relaxed) as f64 / 1e9),
         (Metric::Imbalance, busiest * shards.len() as f64 / shards.iter().sum::<u64>() as f64),

@@ -1,19 +1,25 @@
-//! Tells whether anything opened a file. Access times would not: most systems no longer keep them.
+//! Tells whether anything opened a file, and how often for writing. Access times would not: most systems no longer keep them.
 
-use std::fs::File;
-use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
-pub struct FileWatch(File);
+#[cfg(target_os = "linux")]
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub struct FileWatch {
+    events: OwnedFd,
+    was_opened: bool,
+    writers: u64,
+}
 
 impl FileWatch {
     /// None where the system cannot watch.
     #[cfg(target_os = "linux")]
     pub fn start(path: &Path) -> Option<FileWatch> {
-        use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
         let events = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok()?;
-        inotify::add_watch(&events, path, WatchFlags::OPEN).ok()?;
-        Some(FileWatch(events.into()))
+        inotify::add_watch(&events, path, WatchFlags::OPEN | WatchFlags::CLOSE_WRITE).ok()?;
+        Some(FileWatch { events, was_opened: false, writers: 0 })
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -21,7 +27,26 @@ impl FileWatch {
         None
     }
 
+    /// The kernel merges equal events that wait in a row, so `writers` is nearer the truth if this is called often.
+    pub fn update(&mut self) {
+        #[cfg(target_os = "linux")]
+        {
+            let mut buffer = [std::mem::MaybeUninit::uninit(); 1024];
+            let mut events = inotify::Reader::new(&self.events, &mut buffer);
+            while let Ok(event) = events.next() {
+                self.was_opened = true;
+                self.writers += u64::from(event.events().contains(ReadFlags::CLOSE_WRITE));
+            }
+        }
+    }
+
+    /// By the last `update`, it had been opened for writing and closed again at least this often.
+    pub fn writers(&self) -> u64 {
+        self.writers
+    }
+
     pub fn was_opened(mut self) -> bool {
-        self.0.read(&mut [0; 1024]).is_ok_and(|events| events > 0)
+        self.update();
+        self.was_opened
     }
 }

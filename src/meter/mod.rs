@@ -8,6 +8,7 @@ pub mod log;
 pub mod machine;
 pub mod process;
 pub mod profile;
+pub mod sqlite_trace;
 #[allow(dead_code, unused_imports)]
 pub mod statements;
 mod tree;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Purpose;
 use crate::command::Launch;
 use crate::job::{AnyResult, Code, JobName, Strategy, Task};
-use crate::meter::{activity, heap, process, profile};
+use crate::meter::{activity, heap, process, profile, sqlite_trace};
 use crate::results::{Figures, Metric, Profile, Results};
 
 const VARIABLE: &str = "ROWGAUGE_TRIAL";
@@ -136,7 +136,7 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
     };
     cost::tune_sqlite();
     if purpose.is_counting() || matches!(purpose, Purpose::Profiling(_)) {
-        cost::meter_sqlite(built_in)?;
+        cost::meter_sqlite(built_in, sqlite_trace::hook::watch::<true>)?;
     }
     let sessions = File::options().append(true).create(true).open(sessions_path(path))?;
     activity::start(activity::Recording {
@@ -186,6 +186,7 @@ fn run_commands(launches: &[Launch], task: &Task) -> AnyResult<Reply> {
     let figures = timed(|| {
         let start = |launch: &Launch| -> AnyResult<_> {
             let mut command = launch.command();
+            sqlite_trace::preload_into(&mut command);
             match &launch.stdout {
                 Some(file) => command.stdout(File::create(file).on("write", file)?),
                 // Into the log, since PHP prints its errors there.

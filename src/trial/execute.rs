@@ -18,6 +18,7 @@ use super::{Fixture, Purpose, Trial};
 use crate::command::{DATABASE_URL, UserCommand, framework_url, pass_database};
 use crate::job::{Code, Need, REDIS_VARIABLE, Strategy, Task};
 use crate::meter;
+use crate::meter::sqlite_trace::SqliteTrace;
 use crate::meter::watch::{self, Ending, Watched};
 use crate::results::{Destination, Metric, Outcome, WorkUnit};
 
@@ -114,6 +115,9 @@ impl Runner {
         let mut command = child::command(&path)?;
         pass_database(&mut command, &task.url);
         fence.iter().for_each(|fence| fence.enclose(&mut command));
+        let traced = db.file().filter(|_| purpose.is_counting());
+        let trace = traced.map(|file| SqliteTrace::start(file, &self.folder)).transpose()?;
+        trace.iter().for_each(|trace| trace.attach(&mut command));
         if has_own_settings {
             let program = if let Code::Command(command) = &strategy.code { command.program() } else { "" };
             command.env(DATABASE_URL, framework_url(&task.url, program));
@@ -134,7 +138,10 @@ impl Runner {
             self.stop_statements(fixture, &db, &fs::read_to_string(child::sessions_path(&path)).unwrap_or_default());
         }
         let watched = watched?;
-        let observed = observer.finish(reply.as_ref().map_or(0, |reply| reply.metering_round_trips));
+        let mut observed = observer.finish(reply.as_ref().map_or(0, |reply| reply.metering_round_trips));
+        if let (Ok(observed), Some((sql, delivered))) = (&mut observed, trace.map(SqliteTrace::finish)) {
+            (observed.sql, observed.delivered) = (Some(sql), delivered);
+        }
         let last_words = self.last_words(strategy, &log);
         let reply = match self.judge_ending(&watched, reply, purpose, &last_words) {
             Ok(reply) => reply,

@@ -30,6 +30,7 @@ mod round_trip;
 mod settings;
 mod shards;
 mod snapshots;
+mod sqlite_trace;
 mod values;
 mod writing;
 

@@ -12,10 +12,6 @@ pub enum Event<'a> {
     SessionOpened(u64),
     /// A statement is about to be sent.
     Statement(Engine, &'a str),
-    /// A statement of any embedded connection in this process has ended, once those are traced.
-    TracedStatement,
-    /// Steps that such a statement took.
-    TracedWork(u64),
     /// A transaction that writes was open for this long.
     TransactionEnded(Duration),
     /// Keys were asked of a cache, and it lacked some.

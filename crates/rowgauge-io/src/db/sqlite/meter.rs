@@ -1,12 +1,12 @@
-//! Shows SQLite's C allocations to our allocator, and counts the work of every connection in the process.
+//! Shows SQLite's C allocations to our allocator, and gives every connection in the process to a tracing extension.
 
 use std::alloc::Layout;
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 use rusqlite::ffi;
 
-use crate::db::observer::{Event, notify};
+use super::Extension;
 use crate::error::{Result, refuse};
 
 /// Turns off SQLite's own statistics, which take a global lock around each allocation.
@@ -16,7 +16,7 @@ pub fn tune() {
     unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0 as c_int) };
 }
 
-pub fn install(skip_fsync: bool) -> Result<()> {
+pub fn install(skip_fsync: bool, trace: Extension) -> Result<()> {
     let methods = ffi::sqlite3_mem_methods {
         xMalloc: Some(allocate),
         xFree: Some(free),
@@ -28,6 +28,7 @@ pub fn install(skip_fsync: bool) -> Result<()> {
         pAppData: null_mut(),
     };
     // SAFETY: SQLite copies the methods, and refuses them if it has already started.
+    // The two types of extension differ only in what their pointers point to.
     unsafe {
         if ffi::sqlite3_config(ffi::SQLITE_CONFIG_MALLOC, &raw const methods) != ffi::SQLITE_OK {
             refuse!("SQLite was used before the harness, so its memory cannot be counted; open it inside the strategy");
@@ -35,7 +36,9 @@ pub fn install(skip_fsync: bool) -> Result<()> {
         if skip_fsync {
             ffi::sqlite3_auto_extension(Some(turn_off_fsync));
         }
-        ffi::sqlite3_auto_extension(Some(watch_connection));
+        ffi::sqlite3_auto_extension(Some(
+            std::mem::transmute::<Extension, rusqlite::auto_extension::RawAutoExtension>(trace),
+        ));
     }
     Ok(())
 }
@@ -95,32 +98,4 @@ unsafe extern "C" fn turn_off_fsync(
     // SAFETY: SQLite passes a connection that it has just opened. If the pragma fails, the trial is only slower.
     unsafe { ffi::sqlite3_exec(db, c"PRAGMA synchronous = OFF".as_ptr(), None, null_mut(), null_mut()) };
     ffi::SQLITE_OK
-}
-
-/// A statement's step counter has 32 bits. The progress handler counts whole laps, and the statement's end the rest.
-const LAP: u32 = 1 << 24;
-
-unsafe extern "C" fn watch_connection(
-    db: *mut ffi::sqlite3,
-    _: *mut *mut c_char,
-    _: *const ffi::sqlite3_api_routines,
-) -> c_int {
-    // SAFETY: SQLite passes a connection that it has just opened.
-    unsafe {
-        ffi::sqlite3_progress_handler(db, LAP as c_int, Some(lap_done), null_mut());
-        ffi::sqlite3_trace_v2(db, ffi::SQLITE_TRACE_PROFILE, Some(statement_done), null_mut())
-    }
-}
-
-extern "C" fn lap_done(_: *mut c_void) -> c_int {
-    notify(Event::TracedWork(LAP.into()));
-    0
-}
-
-unsafe extern "C" fn statement_done(_: c_uint, _: *mut c_void, statement: *mut c_void, _: *mut c_void) -> c_int {
-    // SAFETY: for this event SQLite passes the statement that has just ended.
-    let steps = unsafe { ffi::sqlite3_stmt_status(statement.cast(), ffi::SQLITE_STMTSTATUS_VM_STEP, 1) };
-    notify(Event::TracedWork((steps as u32 % LAP).into()));
-    notify(Event::TracedStatement);
-    0
 }

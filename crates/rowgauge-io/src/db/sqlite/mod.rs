@@ -16,6 +16,8 @@ mod snapshot;
 mod statement;
 mod writing;
 
+use std::ffi::{c_int, c_void};
+
 use crate::db::capabilities::{Capabilities, ClientUrls, Savepoints};
 use crate::db::{Implementation, ServerImplementation};
 
@@ -52,11 +54,14 @@ pub fn tune() {
     meter::tune();
 }
 
-/// From now on SQLite's memory and work are counted. Call it before anything has used SQLite.
+/// The entry point of a SQLite extension. It takes a connection, a place for an error, and SQLite's functions.
+pub type Extension = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void) -> c_int;
+
+/// From now on SQLite's memory is counted, and `trace` gets each connection. Call it before anything has used SQLite.
 ///
 /// With `skip_fsync`, connections do not wait for the disk, which changes no count.
-pub fn start_meter(skip_fsync: bool) -> crate::Result<()> {
+pub fn start_meter(skip_fsync: bool, trace: Extension) -> crate::Result<()> {
     #[cfg(feature = "sqlite")]
-    meter::install(skip_fsync)?;
+    meter::install(skip_fsync, trace)?;
     Ok(())
 }
