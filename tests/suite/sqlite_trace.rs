@@ -9,7 +9,7 @@ fn a_built_in_and_a_command_are_traced_and_a_static_sqlite_is_not_measured() {
     let site = Site::sqlite();
     site.run(
         "compare --dataset people --rows 2500 --repeats 1 --strategy keyset --chunk 1000 \
-              --command 'static=ROWGAUGE export --db {db} --table people --output {out}'",
+              --command 'static=ROWGAUGE export --db {db} --table people --out {out}'",
         0,
     );
     let results = site.results();

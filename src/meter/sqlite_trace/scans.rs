@@ -55,7 +55,10 @@ impl Scans {
 
     /// A statement that cannot be explained now, since it uses the job's own function or a table that is gone, gets no name.
     pub fn name_tables(&self, file: &Path, ledger: &Ledger) {
-        let open = || Db::connect(&DbUrl::Sqlite(file.to_owned()), Access::ReadOnly).ok();
+        // A read-only connection leaves triggers out. EXPLAIN changes nothing, and only a scratch file is ever written to.
+        let writes = self.statements.values().any(|scanning| scanning.start.flags & flag::WRITES != 0);
+        let access = if writes { Access::ReadWrite } else { Access::ReadOnly };
+        let open = || Db::connect(&DbUrl::Sqlite(file.to_owned()), access).ok();
         let Some(db) = (!self.statements.is_empty()).then(open).flatten() else { return };
         let mut sizes = HashMap::new();
         let mut size = |table: &str| {
@@ -81,8 +84,10 @@ fn scans_of(db: &Db, statement: &Scanning) -> Result<Vec<Scan>> {
     let mut scans = Vec::new();
     // The programs of triggers and cascades follow the main one, and count their addresses from 0 again.
     for (index, program) in listing.chunk_by(|_, next| number(next, 0) != 0).enumerate() {
-        let loop_ends: Vec<_> = program.iter().filter(|row| is(row, &["Next", "Prev"])).collect();
-        for end in loop_ends.iter().filter(|end| SCAN_COUNTERS.contains(&number(end, 6))) {
+        // The jump back to address 1 only ends the program's set-up.
+        let ends_loop = |row: &&Vec<_>| is(row, &["Next", "Prev", "Goto"]) && number(row, 3) > 1;
+        let loop_ends: Vec<_> = program.iter().filter(ends_loop).collect();
+        for end in loop_ends.iter().filter(|end| !is(end, &["Goto"]) && SCAN_COUNTERS.contains(&number(end, 6))) {
             let (address, cursor) = (number(end, 0), number(end, 2));
             let opens_it = |row: &&Vec<_>| {
                 is(row, &["OpenRead", "OpenWrite", "ReopenIdx"]) && number(row, 2) == cursor && number(row, 4) == 0
