@@ -211,3 +211,18 @@ fn what_could_not_be_traced_is_not_measured() {
         assert_eq!(traced.sql.not_measured.as_deref(), reason);
     }
 }
+
+#[test]
+fn steps_are_right_past_the_32_bits_of_sqlites_counter() {
+    let (mut calls, mut counter) = (Calls::new(), 0u64);
+    let all_steps = [4_294_967_000, 500, 9_000_000_123];
+    for steps in all_steps {
+        let record = |kind, counter: u64| ring::Record { kind, steps: counter as u32, ..Default::default() };
+        calls.take(&record(ring::kind::START, counter), ALL.as_bytes());
+        let laps = (counter + steps) / u64::from(hook::LAP) - counter / u64::from(hook::LAP);
+        (0..laps).for_each(|_| calls.take(&record(ring::kind::LAP, 0), &[]));
+        counter += steps;
+        calls.take(&record(ring::kind::END, counter), &[]);
+    }
+    assert_eq!(calls.finish(Path::new("")).0.statements[ALL].examined, Some(all_steps.iter().sum()));
+}
