@@ -6,6 +6,7 @@ mod compare;
 mod csv_options;
 mod export;
 mod gearman;
+mod grow_options;
 mod import;
 mod init;
 mod list;

@@ -70,9 +70,13 @@ impl Data {
     }
 
     /// The database that the rows are a grown copy of.
-    #[allow(dead_code)]
     pub fn grown_from(&self) -> Option<&DbUrl> {
         if let Origin::Grown(grown) = &self.origin { Some(grown.source()) } else { None }
+    }
+
+    /// Refuses a size that the keys of a grown copy have no room for.
+    pub fn require_room(&self, rows: u64) -> Result<()> {
+        if let Origin::Grown(grown) = &self.origin { grown.require_room(rows) } else { Ok(()) }
     }
 
     pub fn engine(&self) -> Engine {
@@ -103,7 +107,7 @@ impl Data {
                 scratch
             }
             Origin::Setup(command, timeout) => self.set_up(command, *timeout, rows, folder)?,
-            Origin::Grown(grown) => grown.fill(rows, folder, progress)?,
+            Origin::Grown(grown) => grown.fill(rows, self.server.as_ref(), folder, progress)?,
             Origin::Own(_) => refuse!("your own database is never written to"),
         };
         seeded.settle().map(|()| seeded)

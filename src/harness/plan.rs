@@ -78,6 +78,9 @@ pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> 
     }
     let fencing =
         fencing(config, &data, strategies.iter().any(|strategy| Runner::has_own_settings(job, &data, strategy)))?;
+    if let Origin::Grown(grown) = &data.origin {
+        progress.suspend(|| eprintln!("{}", grown.guesses()));
+    }
     let folder = ScratchFolder::new()?;
     let version = match (data.own(), &data.server) {
         (Some(own), _) => own.connect()?,
@@ -129,8 +132,11 @@ fn data(job: JobName, config: &Config, timeout: Duration) -> Result<Data> {
     if let Some(source) = &config.grow {
         let Config { table, keep, multiply, reference, .. } = config.clone();
         let options = grow::Options { table, keep, multiply, references: reference };
-        let grown = Grown::open(source, url.as_ref(), &options, timeout)?;
-        let (server, selection) = (grown.server().cloned(), config.query.as_ref().map(Selection::query));
+        let (source, selection) = (grow::parse_url(source)?, config.query.as_ref().map(Selection::query));
+        let server = grow::scratch_server(&source, url.as_ref())?;
+        let grown = Grown::open(source, &options, timeout)?;
+        let confirmed = config.forecast.filter(|_| config.confirm);
+        config.rows.iter().chain(&confirmed).max().map_or(Ok(()), |&rows| grown.require_room(rows))?;
         return Ok(Data { origin: Origin::Grown(Box::new(grown)), server, selection, key: config.key.clone() });
     }
     let origin = match (&config.dataset, &config.setup, &url, &selection) {

@@ -89,6 +89,9 @@ impl Session {
         if let Some(DbUrl::Sqlite(file)) = &url {
             inputs.push((file, "the database itself"));
         }
+        inputs.extend(
+            self.sweep.runner.data.grown_from().and_then(DbUrl::file).map(|file| (file, "the database itself")),
+        );
         inputs.extend(config.baseline.as_deref().map(|path| (path, "the baseline")));
         let of_baseline = config.save_baseline.as_deref().and_then(Path::parent);
         for folder in config.report.as_deref().into_iter().chain(of_baseline) {

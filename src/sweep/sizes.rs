@@ -63,6 +63,10 @@ impl Sweep {
             {
                 return Ok(());
             }
+            if let Err(limit) = self.runner.data.require_room(next) {
+                self.progress.suspend(|| eprintln!("The sizes end here: {limit}."));
+                return Ok(());
+            }
             rows = next;
         }
     }

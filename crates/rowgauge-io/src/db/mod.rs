@@ -8,6 +8,7 @@ mod capabilities;
 mod catalog;
 mod connection;
 mod dialect;
+pub mod growing;
 mod mysql;
 mod postgres;
 mod read;
@@ -76,6 +77,7 @@ pub trait Implementation:
     + write::target::Writing
     + write::exact::ExactValues
     + ddl::Ddl
+    + growing::Growing
 {
     /// None for a database that is a file.
     fn as_server(&self) -> Option<&dyn ServerImplementation>;

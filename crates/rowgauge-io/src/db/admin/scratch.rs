@@ -83,6 +83,11 @@ enum Place {
 impl ScratchDb {
     /// Makes a database on `server`, or else a file in `folder`.
     pub fn new(server: Option<&Server>, folder: &ScratchFolder) -> Result<ScratchDb> {
+        ScratchDb::with_options(server, folder, None)
+    }
+
+    /// `options` are for `CREATE DATABASE`.
+    pub fn with_options(server: Option<&Server>, folder: &ScratchFolder, options: Option<&str>) -> Result<ScratchDb> {
         let id = format!("{:012x}", rand::random::<u64>() >> 16);
         let Some(server) = server else {
             let path = folder.join(&format!("{id}.{}", Engine::EMBEDDED.capabilities().schemes[0]));
@@ -93,7 +98,11 @@ impl ScratchDb {
         remove_stale_databases(&url)?;
         let _lock = lock(&url, &name)?.ok_or_else(|| Error::unavailable(format!("{name} is in use")))?;
         let admin = Db::for_clean_up(&url)?;
-        server.engine.server().create_database(&admin, &name).map_err(|error| lacks_create_privilege(&admin, error))?;
+        server
+            .engine
+            .server()
+            .create_database(&admin, &name, options)
+            .map_err(|error| lacks_create_privilege(&admin, error))?;
         Ok(ScratchDb { url: server.with_database(&name), place: Place::Server { server: url, _lock, name } })
     }
 

@@ -27,7 +27,8 @@ pub trait Admin {
     /// Gives 1 if it took the lock that its parameter names. The lock lasts at least as long as the transaction.
     fn try_lock_query(&self) -> &'static str;
 
-    fn create_database(&self, admin: &Db, name: &str) -> Result<()>;
+    /// Without `options` it is in UTF-8.
+    fn create_database(&self, admin: &Db, name: &str, options: Option<&str>) -> Result<()>;
 
     /// The statement that lets `CURRENT_USER` create scratch databases.
     fn grant_statement(&self, user: &str) -> String;

@@ -2,11 +2,12 @@
 
 use super::Mysql;
 use super::catalog::{TABLE_NAMES, VIEW_NAMES};
+use super::definitions::Objects;
 use crate::db::admin::scratch::ScratchDb;
 use crate::db::admin::server::{Admin, Listening};
 use crate::db::driver::SessionCost;
 use crate::db::{Access, Db, DbUrl, Engine};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::files::checksum::fingerprint;
 
 pub const SESSION_STATUS: &str = "SHOW SESSION STATUS WHERE Variable_name LIKE 'Handler\\_read\\_%'
@@ -39,7 +40,7 @@ impl Admin for Mysql {
         "SELECT GET_LOCK(?, 0)"
     }
 
-    fn create_database(&self, admin: &Db, name: &str) -> Result<()> {
+    fn create_database(&self, admin: &Db, name: &str, _: Option<&str>) -> Result<()> {
         admin.run(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4"))
     }
 
@@ -49,7 +50,7 @@ impl Admin for Mysql {
     }
 
     fn copy_database(&self, admin: &Db, from: &ScratchDb, to: &ScratchDb) -> Result<()> {
-        self.create_database(admin, to.name())?;
+        self.create_database(admin, to.name(), None)?;
         copy_contents(&from.connect()?, &to.connect()?)?;
         to.settle()
     }
@@ -80,35 +81,16 @@ impl Admin for Mysql {
 
 /// Copies tables, rows, routines, views and triggers from the database of `from` into the empty one of `to`.
 fn copy_contents(from: &Db, to: &Db) -> Result<()> {
-    let quote = |name: &str| Engine::Mysql.quote(name);
-    let source = quote(&from.list("SELECT DATABASE()", &[])?.concat());
-    let definition = |kind: &str, name: &str, column: usize| -> Result<String> {
-        Ok(from.strings(&format!("SHOW CREATE {kind} {}", quote(name)), &[])?[0][column]
-            .replace(&format!("{source}."), ""))
-    };
-    to.run("SET foreign_key_checks = 0")?;
-    for table in from.list(TABLE_NAMES, &[])? {
-        to.run(&definition("TABLE", &table, 1)?)?;
+    let objects = Objects::read(from)?;
+    let indexes = objects.create_tables(to)?;
+    let source = Engine::Mysql.quote(&objects.database);
+    for table in &objects.tables {
         let stored = "SELECT column_name FROM information_schema.columns
                       WHERE table_schema = DATABASE() AND table_name = ? AND COALESCE(generation_expression, '') = ''";
-        let columns = Engine::Mysql.quote_all(from.list(stored, &[table.as_str().into()])?);
-        to.run(&format!("INSERT INTO {0} ({columns}) SELECT {columns} FROM {source}.{0}", quote(&table)))?;
+        let columns = Engine::Mysql.quote_all(from.list(stored, &[table.name.as_str().into()])?);
+        let table = Engine::Mysql.quote(&table.name);
+        to.run(&format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM {source}.{table}"))?;
     }
-    let routines =
-        "SELECT routine_type, routine_name FROM information_schema.routines WHERE routine_schema = DATABASE()";
-    for routine in from.strings(routines, &[])? {
-        to.run(&definition(&routine[0], &routine[1], 2)?)?;
-    }
-    // A view may rest on another, so those that fail are tried again for as long as others succeed.
-    let mut views = from.list(VIEW_NAMES, &[])?;
-    while !views.is_empty() {
-        let before = views.len();
-        views.retain(|view| definition("VIEW", view, 1).and_then(|sql| to.run(&sql)).is_err());
-        if views.len() == before {
-            return Err(Error::unavailable(format!("cannot copy the view `{}`", views[0])));
-        }
-    }
-    let triggers =
-        "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE() ORDER BY action_order";
-    from.list(triggers, &[])?.iter().try_for_each(|trigger| to.run(&definition("TRIGGER", trigger, 2)?))
+    indexes.iter().try_for_each(|statement| to.run(statement))?;
+    objects.create_the_rest(to)
 }

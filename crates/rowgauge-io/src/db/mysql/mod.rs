@@ -6,8 +6,10 @@ mod catalog;
 #[cfg(feature = "mysql")]
 mod connection;
 mod ddl;
+mod definitions;
 mod dialect;
 mod exact;
+mod growing;
 #[cfg(feature = "mysql")]
 mod login;
 mod narrow_types;
@@ -17,6 +19,7 @@ mod rollback;
 #[cfg(feature = "mysql")]
 mod settings;
 mod snapshot;
+mod source_schema;
 #[cfg(feature = "mysql")]
 mod values;
 mod writing;

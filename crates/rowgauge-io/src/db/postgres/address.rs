@@ -132,11 +132,14 @@ impl Addresses for Postgres {
         true
     }
 
-    /// A new database has none of the schemas that the user's `search_path` names.
+    /// An empty database has none of the schemas that the user's `search_path` names. A grown copy has them.
     fn adapt_to_new_database(&self, server: &mut Server) {
         for (name, value) in &mut server.own_options {
-            if name == "options" && value.to_ascii_lowercase().replace('-', "_").contains("search_path") {
-                value.push_str(" -c search_path=public");
+            let start = value.to_ascii_lowercase().replace('-', "_").rfind("search_path=");
+            if let Some(start) = start.filter(|_| name == "options") {
+                let ends = |&(at, _): &(usize, &str)| at > start && !value[..at].ends_with('\\');
+                let end = value.match_indices(' ').find(ends).map_or(value.len(), |(at, _)| at);
+                value.insert_str(end, if value[..end].ends_with('=') { "public" } else { ",public" });
             }
         }
     }

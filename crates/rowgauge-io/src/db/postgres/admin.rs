@@ -7,7 +7,7 @@ use crate::db::admin::scratch::ScratchDb;
 use crate::db::admin::server::{Admin, Listening};
 use crate::db::url::Addresses;
 use crate::db::{Access, Db, DbUrl, Engine};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 // For a table this counts the rows of sequential scans, and for an index the entries that it returned.
 // Objects from 16384 up are the user's.
@@ -20,6 +20,42 @@ const DATABASE_WRITES: &str = "SELECT CASE WHEN current_setting('track_counts'):
             + (SELECT COALESCE(sum(hashint8(last_value) & 2147483647), 0) FROM pg_sequences)
         ELSE (random() * 1e15)::bigint END
     FROM pg_class WHERE NOT relisshared";
+
+/// What `ALTER DATABASE … SET` has stored, and no copy inherits: pairs of a role, or none, and `name = value`.
+pub struct DatabaseSettings(Vec<Vec<String>>);
+
+impl DatabaseSettings {
+    /// A source may be read-only by default, but a copy is there to be written to.
+    pub fn of(db: &Db, database: &str) -> Result<DatabaseSettings> {
+        let stored = "
+            SELECT quote_ident(rolname), format('%s = %s', name,
+                CASE WHEN name ~ '^(search_path|temp_tablespaces|.*_libraries)$' AND value !~ '^(\"\")?$' THEN value
+                    ELSE quote_literal(replace(value, '\"\"', '')) END)
+            FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase LEFT JOIN pg_roles r ON r.oid = setrole,
+                unnest(setconfig) setting, split_part(setting, '=', 1) name, substr(setting, length(name) + 2) value
+            WHERE datname = \0 AND name <> 'default_transaction_read_only'";
+        db.strings(stored, &[database.into()]).map(DatabaseSettings)
+    }
+
+    /// Passes over those that this user may not make, or whose role the server lacks.
+    pub fn apply(&self, db: &Db, database: &str) -> Result<()> {
+        self.0.iter().try_for_each(|row| {
+            let role = if row[0].is_empty() { String::new() } else { format!("ROLE {} IN", row[0]) };
+            run_if_allowed(db, &format!("ALTER {role} DATABASE {} SET {}", db.engine().quote(database), row[1]))
+        })
+    }
+}
+
+/// Runs a statement that may name a missing role or need a privilege, and does nothing then.
+pub fn run_if_allowed(db: &Db, statement: &str) -> Result<()> {
+    const DENIED: &str = "42501";
+    let as_refusal =
+        |error: Error| if error.sqlstate() == Some(DENIED) { Error::rejected(error.to_string()) } else { error };
+    match db.attempt(|| db.run(statement).map_err(as_refusal)) {
+        Err(Error::Rejected(_)) => Ok(()),
+        result => result,
+    }
+}
 
 impl Admin for Postgres {
     /// An ordinary role may not read the sockets' folders, but their names hold the port. So do a pooler's.
@@ -40,7 +76,10 @@ impl Admin for Postgres {
                      AND pg_try_advisory_xact_lock(7471, key))::int FROM lock"
     }
 
-    fn create_database(&self, admin: &Db, name: &str) -> Result<()> {
+    fn create_database(&self, admin: &Db, name: &str, options: Option<&str>) -> Result<()> {
+        if let Some(options) = options {
+            return admin.run(&format!("CREATE DATABASE {name} TEMPLATE template0 {options}"));
+        }
         // The locale of a cluster in another encoding does not go with UTF-8.
         let encoding =
             admin.list("SELECT pg_encoding_to_char(encoding) FROM pg_database WHERE datname = 'template0'", &[])?;
@@ -55,7 +94,8 @@ impl Admin for Postgres {
     fn copy_database(&self, admin: &Db, from: &ScratchDb, to: &ScratchDb) -> Result<()> {
         // A pooler keeps its sessions, and a template may have none.
         self.end_sessions(admin, from.name())?;
-        admin.run(&format!("CREATE DATABASE {} TEMPLATE {}", to.name(), from.name()))
+        admin.run(&format!("CREATE DATABASE {} TEMPLATE {}", to.name(), from.name()))?;
+        DatabaseSettings::of(admin, from.name())?.apply(admin, to.name())
     }
 
     fn end_sessions(&self, admin: &Db, database: &str) -> Result<()> {

@@ -9,7 +9,9 @@ mod catalog;
 mod connection;
 mod ddl;
 mod dialect;
+mod dump;
 mod exact;
+mod growing;
 #[cfg(feature = "postgres")]
 mod login;
 mod narrow_types;
@@ -21,6 +23,7 @@ mod service_file;
 #[cfg(feature = "postgres")]
 mod settings;
 mod snapshot;
+mod source_schema;
 #[cfg(feature = "postgres")]
 mod text;
 #[cfg(feature = "postgres")]

@@ -6,12 +6,14 @@ mod connection;
 mod ddl;
 mod dialect;
 mod exact;
+mod growing;
 #[cfg(feature = "sqlite")]
 mod lock_wait;
 #[cfg(feature = "sqlite")]
 mod meter;
 mod planner;
 mod snapshot;
+mod source_schema;
 #[cfg(feature = "sqlite")]
 mod statement;
 mod writing;
