@@ -1,26 +1,27 @@
-//! What is seen of a trial from outside it, and so for a client in any language: its traffic, and the server's work.
+//! What is seen of a trial from outside it, and so for a client in any language: its traffic, its SQL and the server's work.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
-use std::sync::PoisonError;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use rowgauge_io::db::url::{Endpoint, Server, Tls};
+use rowgauge_io::db::url::{Endpoint, Server};
 use rowgauge_io::db::{DbUrl, cost};
-use rowgauge_io::error::{Error, Result, refuse};
+use rowgauge_io::error::{Error, Result};
 
 use crate::meter::file_watch::FileWatch;
-use crate::meter::wire::mysql;
-use crate::meter::wire::relay::Relay;
+use crate::meter::wire::{self, Clients, Plain, Recorder, Relay, Route, Traffic};
 use crate::results::{Figures, Metric, SqlActivity};
 
 pub struct Observer {
     /// What the trial is to connect to.
     pub db: DbUrl,
     pub redis: Option<String>,
-    relays: Vec<Relay>,
-    relays_db: bool,
+    db_relay: Option<Relay>,
+    redis_relay: Option<Relay>,
+    recorder: Option<Arc<Recorder>>,
+    own_client: bool,
     file: Option<FileWatch>,
     /// The database, and its count of work before the trial.
     work_before: Option<(DbUrl, u64)>,
@@ -34,7 +35,6 @@ pub struct Watching {
     /// Whether the database has no other sessions.
     pub scratch: bool,
     /// With a fence, every trial is relayed.
-    #[allow(dead_code)]
     pub fence: Option<Fenced>,
 }
 
@@ -61,89 +61,90 @@ pub struct Observed {
     pub delivered: Vec<(f32, u64)>,
 }
 
-/// Whether a client can reach the server through a relay, and still check its certificate.
-fn can_relay(server: &Server, own_client: bool) -> bool {
-    server.is_local() || server.tls != Tls::VerifyFull || own_client && server.has_hostaddr()
+fn listen(loopback: IpAddr) -> io::Result<(Vec<OwnedFd>, SocketAddr)> {
+    let listener = TcpListener::bind((loopback, 0))?;
+    let address = listener.local_addr()?;
+    Ok((vec![listener.into()], address))
 }
 
 impl Observer {
-    /// A timed trial goes through a relay only if latency is asked for.
+    /// A timed trial goes through a relay only behind a fence, or if latency is asked for.
     pub fn start(db: &DbUrl, redis: Option<&str>, how: &Watching) -> Result<Observer> {
         let mut observer = Observer {
             db: db.clone(),
             redis: redis.map(str::to_owned),
-            relays: Vec::new(),
-            relays_db: false,
+            db_relay: None,
+            redis_relay: None,
+            recorder: None,
+            own_client: how.own_client,
             file: None,
             work_before: None,
         };
         let latency = if how.counting { Duration::ZERO } else { how.latency };
         let relayed = how.counting || !latency.is_zero();
-        match db {
-            DbUrl::Sqlite(path) => observer.file = how.counting.then(|| FileWatch::start(path)).flatten(),
-            DbUrl::Server(server) if relayed && can_relay(server, how.own_client) => {
-                let question = mysql::status_query(server).filter(|_| how.counting && !how.own_client);
-                let loopback = server.loopback().unwrap_or(Ipv4Addr::LOCALHOST.into());
-                let relay = Relay::start(loopback, server.endpoint(), latency, question)?;
-                (observer.db, observer.relays_db) = (server.at_address(relay.address), true);
-                observer.relays.push(relay);
-            }
-            DbUrl::Server(_) if !latency.is_zero() => {
-                refuse!("--latency cannot be added to a verified TLS link to another host, which has its own")
-            }
-            DbUrl::Server(_) => {}
-        }
         if how.counting && how.scratch {
             observer.work_before = cost::database_work(db)?.map(|before| (db.clone(), before));
         }
+        match db {
+            DbUrl::Sqlite(path) => observer.file = how.counting.then(|| FileWatch::start(path)).flatten(),
+            DbUrl::Server(server) if relayed || how.fence.is_some() => observer.relay_db(server, how, latency)?,
+            DbUrl::Server(_) => {}
+        }
         if let Some(url) = redis.filter(|_| relayed) {
-            let plain = url::Url::parse(url).ok().filter(|url| url.scheme() == "redis");
-            match plain.and_then(|url| Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url))) {
-                Some((host, mut url)) => {
-                    let relay = Relay::start(
-                        Ipv4Addr::LOCALHOST.into(),
-                        Endpoint::Tcp(host, url.port().unwrap_or(6379)),
-                        latency,
-                        None,
-                    )?;
-                    let _ = (url.set_ip_host(relay.address.ip()), url.set_port(Some(relay.address.port())));
-                    observer.redis = Some(url.into());
-                    observer.relays.push(relay);
-                }
-                None if !latency.is_zero() => return Err(Error::input("--latency needs a plain redis:// URL")),
-                None => {}
-            }
+            observer.relay_redis(url, latency)?;
         }
         Ok(observer)
     }
 
-    /// `metering` round trips were made only to measure.
+    fn relay_db(&mut self, server: &Server, how: &Watching, latency: Duration) -> Result<()> {
+        let source_database = how.fence.as_ref().and_then(|fence| fence.source_database.clone());
+        let scratch = server.database.as_deref().filter(|_| how.scratch);
+        self.recorder = how.counting.then(|| Arc::new(Recorder::new(scratch, source_database.as_deref())));
+        let (clients, (listeners, address)) = match &how.fence {
+            Some(fence) => {
+                let listeners = fence.listeners.iter().map(OwnedFd::try_clone).collect::<io::Result<_>>()?;
+                (Clients::Fenced { source_database }, (listeners, fence.address))
+            }
+            None => (Clients::Local, listen(server.loopback().unwrap_or(Ipv4Addr::LOCALHOST.into()))?),
+        };
+        let protocol = wire::protocol(&Route { server: server.clone(), clients, recorder: self.recorder.clone() })?;
+        self.db_relay = Some(Relay::start(listeners, protocol, latency, Instant::now())?);
+        self.db = server.through_relay(address);
+        Ok(())
+    }
+
+    fn relay_redis(&mut self, url: &str, latency: Duration) -> Result<()> {
+        let plain = url::Url::parse(url).ok().filter(|url| url.scheme() == "redis");
+        match plain.and_then(|url| Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url))) {
+            Some((host, mut url)) => {
+                let (listeners, address) = listen(Ipv4Addr::LOCALHOST.into())?;
+                let redis = Plain(Endpoint::Tcp(host, url.port().unwrap_or(6379)));
+                self.redis_relay = Some(Relay::start(listeners, Box::new(redis), latency, Instant::now())?);
+                let _ = (url.set_ip_host(address.ip()), url.set_port(Some(address.port())));
+                self.redis = Some(url.into());
+            }
+            None if !latency.is_zero() => return Err(Error::input("--latency needs a plain redis:// URL")),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// `metering` round trips were made only to measure. After a trial that was killed, end its sessions on the server
+    /// first, or this waits for them.
     pub fn finish(self, metering: u64) -> Result<Observed> {
         let mut figures = Figures::new();
-        let traffic: Vec<_> = self.relays.into_iter().map(Relay::finish).collect();
-        let mut touched = self.file.map(FileWatch::was_opened);
-        if !traffic.is_empty() && (self.relays_db || self.db.server().is_none()) {
-            let round_trips: u64 = traffic.iter().map(|traffic| traffic.round_trips.load(SeqCst)).sum();
-            figures.insert(Metric::RoundTrips, round_trips.saturating_sub(metering) as f64);
-            figures.insert(
-                Metric::NetworkBytes,
-                traffic.iter().map(|traffic| traffic.bytes.load(SeqCst)).sum::<u64>() as f64,
-            );
-        }
-        if self.relays_db {
-            let answers = traffic[0].status_replies.lock().unwrap_or_else(PoisonError::into_inner);
-            touched = Some(!answers.is_empty());
-            // A figure is known only if every session gave it.
-            let sessions: Vec<_> =
-                answers.iter().map(|answer| answer.as_deref().map(mysql::parse_status).unwrap_or_default()).collect();
-            let total = |part: fn(&cost::SessionCost) -> Option<u64>| {
-                sessions.iter().map(part).sum::<Option<u64>>().filter(|&total| total > 0)
-            };
-            let totals = [
-                (Metric::DbWork, total(|session| session.work)),
-                (Metric::ServerMemory, total(|session| session.memory)),
-                (Metric::Statements, total(|session| session.statements)),
-            ];
+        let traffic = [self.db_relay, self.redis_relay].map(|relay| relay.map(Relay::finish));
+        let total = |part: fn(&Traffic) -> u64| traffic.iter().flatten().map(part).sum::<u64>();
+        figures.insert(Metric::RoundTrips, total(|traffic| traffic.round_trips).saturating_sub(metering) as f64);
+        figures.insert(Metric::NetworkBytes, total(|traffic| traffic.bytes) as f64);
+        let mut touched = traffic[0].map(|db| db.sessions > 0).or(self.file.map(FileWatch::was_opened));
+
+        let recorded = self.recorder.map(|recorder| recorder.finish());
+        if let Some(cost) = recorded.as_ref().map(|recorded| &recorded.cost) {
+            // Our own client counts its statements, and leaves out those that set a session up.
+            let statements = cost.statements.filter(|_| !self.own_client);
+            let totals =
+                [(Metric::DbWork, cost.work), (Metric::ServerMemory, cost.memory), (Metric::Statements, statements)];
             figures.extend(totals.into_iter().filter_map(|(metric, total)| Some((metric, total? as f64))));
         }
         if let Some((url, before)) = &self.work_before
@@ -154,6 +155,7 @@ impl Observer {
             touched = touched.map(|touched| touched || work > 0);
         }
         figures.retain(|_, value| *value > 0.0);
-        Ok(Observed { figures, touched, sql: None, delivered: Vec::new() })
+        let (sql, delivered) = recorded.map(|recorded| (Some(recorded.sql), recorded.delivered)).unwrap_or_default();
+        Ok(Observed { figures, touched, sql, delivered })
     }
 }

@@ -22,6 +22,8 @@ pub use self::catalog::table::Table;
 pub use self::catalog::{identity, table};
 pub use self::connection::driver::{self, Access, Fetch};
 pub use self::connection::session::{Connection, DEFAULT_TIMEOUT, Db, Transaction};
+#[cfg(feature = "tls")]
+pub use self::connection::tls;
 pub use self::connection::{observer, watchdog};
 pub use self::read::source::{Selection, Source};
 pub use self::read::{paging, planner, snapshot, source};
@@ -33,6 +35,7 @@ pub mod cost {
     pub use super::admin::cost::*;
     pub use super::connection::driver::SessionCost;
     pub use super::mysql::admin::{SESSION_STATUS as MYSQL_SESSION_STATUS, session_cost as mysql_session};
+    pub use super::postgres::admin::SESSION_WORK as POSTGRES_SESSION_WORK;
     pub use super::sqlite::{start_meter as meter_sqlite, tune as tune_sqlite};
 }
 

@@ -5,4 +5,6 @@ pub mod observer;
 pub mod placeholders;
 pub mod row_builder;
 pub mod session;
+#[cfg(feature = "tls")]
+pub mod tls;
 pub mod watchdog;

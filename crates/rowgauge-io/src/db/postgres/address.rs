@@ -128,8 +128,10 @@ impl Addresses for Postgres {
         folder.join(format!(".s.PGSQL.{port}"))
     }
 
-    fn has_hostaddr(&self) -> bool {
-        true
+    fn adapt_to_relay(&self, server: &mut Server) {
+        for (_, value) in server.own_options.iter_mut().filter(|option| option.0 == "channel_binding") {
+            *value = "disable".into();
+        }
     }
 
     /// An empty database has none of the schemas that the user's `search_path` names. A grown copy has them.

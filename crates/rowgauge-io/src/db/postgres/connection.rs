@@ -14,7 +14,7 @@ use tokio_postgres::{Client, SimpleQueryMessage};
 
 use super::admin::SESSION_WORK;
 use super::pooler::{self, NEW_TYPE_LOOKUPS, Pooled};
-use super::{Postgres, binary, login, settings, text, tls, types};
+use super::{Postgres, binary, login, settings, text, types};
 use crate::db::connection::row_builder::RowBuilder;
 use crate::db::driver::{self, Access, Cancel, Connect, Driver, Fetch, root_cause};
 use crate::db::observer::{Event, notify};
@@ -263,7 +263,7 @@ impl Driver for PostgresDriver {
         let (token, server) = (self.client().cancel_token(), self.server.clone());
         let is_pooled = self.pooled.is_some();
         Box::new(move || {
-            let (Ok(runtime), Ok(tls)) = (new_runtime(), tls::connector(&server)) else { return };
+            let (Ok(runtime), Ok(tls)) = (new_runtime(), login::tls_connector(&server)) else { return };
             let request = async {
                 if is_pooled {
                     _ = pooler::cancel(&token, &server, tls).await

@@ -4,11 +4,16 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls;
+use crate::db::connection::tls;
 use crate::db::driver::{self, CONNECT_TIMEOUT, KEEPALIVE, KEEPALIVE_PROBES, root_cause};
 use crate::db::url::{Server, Tls};
 use crate::error::Result;
+
+pub fn tls_connector(server: &Server) -> Result<MakeRustlsConnect> {
+    tls::client_config(server).map(MakeRustlsConnect::new)
+}
 
 fn config(server: &Server) -> Config {
     let mut config = Config::new();
@@ -49,7 +54,7 @@ async fn is_of_kind(client: &Client, kind: &str) -> Result<bool, tokio_postgres:
 
 /// Also returns the task that carries the client's messages.
 pub fn connect(runtime: &Runtime, server: &Server) -> Result<(Client, JoinHandle<()>)> {
-    let (config, tls) = (config(server), tls::connector(server)?);
+    let (config, tls) = (config(server), tls_connector(server)?);
     let kind = server.own_option("target_session_attrs").unwrap_or("any");
     let log_in = async {
         let (client, connection) = config.connect(tls).await?;

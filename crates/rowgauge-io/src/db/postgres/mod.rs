@@ -1,7 +1,7 @@
 //! PostgreSQL.
 
 mod address;
-mod admin;
+pub mod admin;
 #[cfg(feature = "postgres")]
 mod binary;
 mod catalog;
@@ -26,8 +26,6 @@ mod snapshot;
 mod source_schema;
 #[cfg(feature = "postgres")]
 mod text;
-#[cfg(feature = "postgres")]
-mod tls;
 #[cfg(feature = "postgres")]
 mod types;
 mod writing;

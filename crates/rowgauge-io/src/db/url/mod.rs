@@ -88,16 +88,22 @@ impl Server {
         DbUrl::Server(Box::new(server))
     }
 
-    /// This server, reached at another address. Its certificate is still checked under its own name.
-    pub fn at_address(&self, other: SocketAddr) -> DbUrl {
-        // An address that is left out would come back from a child's environment.
-        let address = self.address.map(|_| other.ip());
-        let mut server = Server { port: other.port(), socket: None, address, ..self.clone() };
-        if self.tls != Tls::VerifyFull {
-            server.host = other.ip().to_string();
-        } else if self.has_hostaddr() {
-            server.address = Some(other.ip());
-        }
+    /// This database, reached through a relay that logs in to the server itself, so that the client needs no TLS.
+    pub fn through_relay(&self, relay: SocketAddr) -> DbUrl {
+        // What is left out would come back from a child's environment.
+        let mut server = Server {
+            host: relay.ip().to_string(),
+            port: relay.port(),
+            socket: None,
+            address: self.address.map(|_| relay.ip()),
+            tls: Tls::Disable,
+            states_tls: self.states_tls || self.tls != Tls::Disable,
+            ca_file: None,
+            client_certificate: None,
+            client_key: None,
+            ..self.clone()
+        };
+        self.engine.server().adapt_to_relay(&mut server);
         DbUrl::Server(Box::new(server))
     }
 }
@@ -137,9 +143,8 @@ mod tests {
         assert_eq!(server("mysql://db.example/shop").tls, Tls::VerifyFull);
         assert_eq!(server("mysql://db.example/shop?ssl-mode=REQUIRED").tls, Tls::Require);
         assert_eq!(server("postgres://[::1]/shop").tls, Tls::Disable);
-        let relayed = server("postgres://db.example/shop").at_address(([127, 0, 0, 1], 9).into());
-        assert_eq!(server(&relayed.to_string()).tls, Tls::VerifyFull);
-        assert_eq!(relayed.server().unwrap().host, "db.example");
+        let relayed = server("postgres://db.example/shop").through_relay(([127, 0, 0, 1], 9).into());
+        assert!(relayed.to_string().ends_with("@127.0.0.1:9/shop?sslmode=disable"), "{relayed}");
     }
 
     #[test]

@@ -69,10 +69,8 @@ pub trait Addresses {
         socket.to_owned()
     }
 
-    /// Whether our client can connect to one address, and check the certificate of another name.
-    fn has_hostaddr(&self) -> bool {
-        false
-    }
+    /// Changes the options that would not work without TLS.
+    fn adapt_to_relay(&self, _server: &mut Server) {}
 
     /// Changes the options that would not work in an empty database.
     fn adapt_to_new_database(&self, _server: &mut Server) {}
@@ -146,7 +144,7 @@ impl Server {
         self.engine.server().password_variable()
     }
 
-    pub(crate) fn own_option(&self, name: &str) -> Option<&str> {
+    pub fn own_option(&self, name: &str) -> Option<&str> {
         self.own_options.iter().find(|option| option.0 == name).map(|option| option.1.as_str())
     }
 
@@ -169,10 +167,6 @@ impl Server {
             Some(socket) => Endpoint::Socket(self.engine.server().socket_file(socket, self.port)),
             None => Endpoint::Tcp(self.address.map_or_else(|| self.host.clone(), |ip| ip.to_string()), self.port),
         }
-    }
-
-    pub fn has_hostaddr(&self) -> bool {
-        self.engine.server().has_hostaddr()
     }
 
     pub(super) fn to_url(&self, password: Option<&str>) -> String {

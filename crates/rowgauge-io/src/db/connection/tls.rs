@@ -1,4 +1,4 @@
-//! TLS for PostgreSQL, checking as much as `sslmode` asks.
+//! A TLS client that checks as much as `sslmode` asks.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -12,7 +12,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::db::url::{Server, Tls};
 use crate::error::{Error, Result};
@@ -39,7 +38,12 @@ fn identity(certificate: &Path, key_file: &Path, provider: &crypto::CryptoProvid
     Ok(CertifiedKey::new(chain, key).into())
 }
 
-pub fn connector(server: &Server) -> Result<MakeRustlsConnect> {
+pub fn provider() -> Arc<crypto::CryptoProvider> {
+    #[allow(deprecated, reason = "the alternative, aws-lc, is a far heavier build")]
+    Arc::new(crypto::ring::default_provider())
+}
+
+pub fn client_config(server: &Server) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     if server.tls.verifies() {
         roots.add_parsable_certificates(match server.own_ca() {
@@ -47,20 +51,19 @@ pub fn connector(server: &Server) -> Result<MakeRustlsConnect> {
             None => rustls_native_certs::load_native_certs().certs,
         });
     }
-    #[allow(deprecated, reason = "the alternative, aws-lc, is a far heavier build")]
-    let provider = crypto::ring::default_provider();
+    let provider = provider();
     let verifier = Verifier { mode: server.tls, roots, algorithms: provider.signature_verification_algorithms };
     let identity =
         server.client_identity().map(|(certificate, key)| identity(certificate, key, &provider)).transpose()?;
-    let config = ClientConfig::builder_with_provider(Arc::new(provider))
+    let config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    Ok(MakeRustlsConnect::new(match identity {
+    Ok(match identity {
         Some(identity) => config.with_client_cert_resolver(Arc::new(identity)),
         None => config.with_no_client_auth(),
-    }))
+    })
 }
 
 #[derive(Debug)]

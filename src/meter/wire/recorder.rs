@@ -1,0 +1,86 @@
+//! What the decoders of one trial have seen, over all its sessions.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rowgauge_io::db::cost::SessionCost;
+
+use super::sampler::{Sampler, Work};
+use crate::meter::statements::{Ledger, StatementId};
+use crate::results::SqlActivity;
+
+#[derive(Default)]
+pub struct Recorder {
+    pub ledger: Ledger,
+    /// The scratch database's name, which differs from trial to trial, and what statements show in its place.
+    alias: Option<(String, String)>,
+    samplers: Mutex<HashMap<StatementId, Sampler>>,
+    cost: Mutex<Option<SessionCost>>,
+}
+
+pub struct Recorded {
+    pub sql: SqlActivity,
+    pub delivered: Vec<(f32, u64)>,
+    /// Each figure is known only if every session gave it.
+    pub cost: SessionCost,
+}
+
+/// A run whose work is being measured.
+#[derive(Clone, Copy)]
+pub struct Sample {
+    statement: StatementId,
+    stratum: usize,
+}
+
+impl Recorder {
+    pub fn new(scratch: Option<&str>, source: Option<&str>) -> Recorder {
+        let alias = scratch.map(|scratch| (scratch.to_owned(), source.unwrap_or("scratch").to_owned()));
+        Recorder { alias, ..Recorder::default() }
+    }
+
+    /// `text` has no values in it.
+    pub fn statement(&self, text: &str) -> StatementId {
+        match &self.alias {
+            Some((scratch, shown)) if text.contains(scratch) => self.ledger.statement(&text.replace(scratch, shown)),
+            _ => self.ledger.statement(text),
+        }
+    }
+
+    fn samplers(&self) -> MutexGuard<'_, HashMap<StatementId, Sampler>> {
+        self.samplers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts a run of the statement, which is a call or a fetch, and tells whether to measure its work.
+    pub fn sample(&self, statement: StatementId, can_probe: bool) -> Option<Sample> {
+        self.samplers().entry(statement).or_default().run(can_probe).map(|stratum| Sample { statement, stratum })
+    }
+
+    pub fn examined(&self, sample: Sample, work: Work) {
+        self.samplers().entry(sample.statement).or_default().record(sample.stratum, work);
+    }
+
+    /// Adds a whole session's cost, on a server that counts by session.
+    pub fn session_cost(&self, session: SessionCost) {
+        let add = |a: Option<u64>, b: Option<u64>| a?.checked_add(b?);
+        let mut total = self.cost.lock().unwrap_or_else(PoisonError::into_inner);
+        *total = Some(match total.take() {
+            None => session,
+            Some(total) => SessionCost {
+                work: add(total.work, session.work),
+                memory: add(total.memory, session.memory),
+                statements: add(total.statements, session.statements),
+            },
+        });
+    }
+
+    pub fn finish(&self) -> Recorded {
+        for (statement, sampler) in self.samplers().drain() {
+            if let Some(Work { examined, scanned }) = sampler.estimate() {
+                self.ledger.update(statement, |usage| (usage.examined, usage.scanned) = (Some(examined), scanned));
+            }
+        }
+        let (sql, delivered) = self.ledger.finish();
+        let cost = self.cost.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default();
+        Recorded { sql, delivered, cost }
+    }
+}
