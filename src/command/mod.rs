@@ -123,6 +123,14 @@ impl UserCommand {
 }
 
 impl Launch {
+    /// Sets a variable to what `change` makes of the value that the command would have had.
+    pub fn change_variable(&mut self, name: &str, change: impl FnOnce(&str) -> String) {
+        let own = self.variables.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.clone());
+        let value = change(&own.or_else(|| std::env::var(name).ok()).unwrap_or_default());
+        self.variables.retain(|(set, _)| set != name);
+        self.variables.push((name.to_owned(), value));
+    }
+
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).envs(self.variables.iter().cloned()).stdin(Stdio::null());

@@ -101,6 +101,7 @@ pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> 
         data,
         verify: config.verify.clone(),
         limits,
+        budget: config.budget,
         latency,
         row_cost: RowCost(config.row_cost.unwrap_or_default()),
         redis,

@@ -6,11 +6,14 @@ pub mod heap;
 mod keeper;
 pub mod log;
 pub mod machine;
+mod memory_files;
 pub mod process;
 pub mod profile;
 pub mod sqlite_trace;
+pub mod runtime;
 #[allow(dead_code, unused_imports)]
 pub mod statements;
 mod tree;
 pub mod watch;
 pub mod wire;
+pub mod working_memory;

@@ -1,48 +1,100 @@
 //! The memory of a live process and its descendants.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 
-use procfs_core::process::{SmapsRollup, Stat, StatM};
+use procfs_core::process::{Io, MemoryMap, MemoryMaps, SmapsRollup, Stat, StatFlags, StatM, Status};
 use procfs_core::{FromRead, LoadAverage};
+use rustix::param::page_size;
+
+use super::memory_files::{FileId, MemoryFiles};
 
 pub struct Tree {
     root: u32,
-    descendants: BTreeSet<u32>,
+    with_root: bool,
+    descendants: HashSet<u32>,
     unrelated: HashSet<u32>,
     /// The newest process id at the last scan. Until it moves there is nothing to find.
     newest: Option<u32>,
+    files: MemoryFiles,
+}
+
+#[derive(Clone, Copy)]
+struct Member {
+    pid: u32,
+    parent: u32,
+    has_called_exec: bool,
 }
 
 fn read<T: FromRead>(pid: u32, file: &str) -> Option<T> {
     T::from_file(format!("/proc/{pid}/{file}")).ok()
 }
 
-fn parent_of(pid: u32) -> Option<u32> {
-    Some(read::<Stat>(pid, "stat")?.ppid as u32)
+fn bytes_of(map: &MemoryMap, name: &str) -> u64 {
+    map.extension.map.get(name).copied().unwrap_or(0)
+}
+
+impl Member {
+    fn find(pid: u32) -> Option<Member> {
+        let stat = read::<Stat>(pid, "stat")?;
+        let has_called_exec = stat.flags & StatFlags::PF_FORKNOEXEC.bits() == 0;
+        Some(Member { pid, parent: stat.ppid as u32, has_called_exec })
+    }
+
+    /// Until it calls exec, a child of vfork or posix_spawn reports its parent's memory as its own.
+    ///
+    /// `kcmp` would tell, but containers forbid it. A child of fork starts without its parent's pages of files.
+    fn uses_parents_memory(self) -> bool {
+        let same = || {
+            let [before, own, after] = [self.parent, self.pid, self.parent].map(|pid| read::<StatM>(pid, "statm"));
+            let (before, own, after) = (before?, own?, after?);
+            // The parent's other threads go on.
+            let between = |part: fn(&StatM) -> u64| {
+                (part(&before).min(part(&after))..=part(&before).max(part(&after))).contains(&part(&own))
+            };
+            Some(between(|pages| pages.resident) && between(|pages| pages.shared))
+        };
+        !self.has_called_exec && same() == Some(true)
+    }
+}
+
+fn status_bytes(pid: u32, kibibytes: fn(Status) -> Option<u64>) -> u64 {
+    read(pid, "status").and_then(kibibytes).unwrap_or(0) * 1024
 }
 
 /// Memory of several processes. Pages that they share are counted once.
 fn combined(pids: &[u32]) -> u64 {
     let (mut private, mut largest_mapped) = (0, 0);
-    let rollups = pids.iter().filter_map(|&pid| read::<SmapsRollup>(pid, "smaps_rollup"));
-    for rollup in rollups.flat_map(|rollup| rollup.memory_map_rollup) {
-        let bytes = |name| rollup.extension.map.get(name).copied().unwrap_or(0);
-        private += bytes("Pss_Anon") + bytes("Pss_Shmem");
+    for &pid in pids {
+        for rollup in read::<SmapsRollup>(pid, "smaps_rollup").into_iter().flat_map(|all| all.memory_map_rollup) {
+            private += bytes_of(&rollup, "Pss_Anon") + bytes_of(&rollup, "Pss_Shmem");
+        }
         // The share of a library would depend on what else the machine runs, so take the largest user's whole.
-        largest_mapped = largest_mapped.max(bytes("Rss").saturating_sub(bytes("Anonymous")));
+        largest_mapped = largest_mapped.max(status_bytes(pid, |status| status.rssfile));
     }
     private + largest_mapped
 }
 
+/// The bytes of these files that are not already in the processes' resident memory.
+fn not_mapped(mut files: BTreeMap<FileId, u64>, pids: &[u32]) -> u64 {
+    let mappers = pids.iter().filter(|&&pid| status_bytes(pid, |status| status.rssshmem) > 0);
+    for map in mappers.filter_map(|&pid| read::<MemoryMaps>(pid, "smaps")).flatten() {
+        let device = rustix::fs::makedev(map.dev.0 as u32, map.dev.1 as u32);
+        if let Some(bytes) = files.get_mut(&FileId { device: device as _, inode: map.inode }) {
+            *bytes = bytes.saturating_sub(bytes_of(&map, "Pss").saturating_sub(bytes_of(&map, "Anonymous")));
+        }
+    }
+    files.values().sum()
+}
+
 impl Tree {
-    pub fn new(root: u32) -> Tree {
-        Tree { root, descendants: BTreeSet::new(), unrelated: HashSet::new(), newest: None }
+    /// `with_root` is false where the root only launches what is being measured.
+    pub fn new(root: u32, with_root: bool, files: MemoryFiles) -> Tree {
+        Tree { root, with_root, descendants: HashSet::new(), unrelated: HashSet::new(), newest: None, files }
     }
 
     /// Scans `/proc`, since the kernel may not list a process's children.
-    fn refresh(&mut self) {
-        self.descendants.retain(|&pid| parent_of(pid).is_some());
+    fn find_descendants(&mut self) {
         let newest = LoadAverage::from_file("/proc/loadavg").ok().map(|load| load.latest_pid);
         if newest.is_some() && newest == self.newest {
             return;
@@ -51,8 +103,9 @@ impl Tree {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let alive: HashSet<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         self.unrelated.retain(|pid| alive.contains(pid));
+        self.descendants.retain(|pid| alive.contains(pid));
         let unseen = alive.into_iter().filter(|pid| !self.unrelated.contains(pid) && !self.descendants.contains(pid));
-        let mut unseen: Vec<_> = unseen.filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
+        let mut unseen: Vec<_> = unseen.filter_map(|pid| Some((pid, read::<Stat>(pid, "stat")?.ppid as u32))).collect();
         while let Some(found) =
             unseen.iter().position(|(_, parent)| *parent == self.root || self.descendants.contains(parent))
         {
@@ -61,14 +114,37 @@ impl Tree {
         self.unrelated.extend(unseen.iter().map(|&(pid, _)| pid));
     }
 
-    /// The resident memory of the descendants, and of the root if `with_root`.
-    pub fn memory(&mut self, with_root: bool) -> Option<u64> {
-        self.refresh();
-        let pids: Vec<u32> = self.descendants.iter().copied().chain(with_root.then_some(self.root)).collect();
-        let bytes = match pids[..] {
-            [only] => read::<StatM>(only, "statm")?.resident * rustix::param::page_size() as u64,
+    /// Oldest first, but for ids that wrap round.
+    fn members(&self) -> Vec<Member> {
+        let pids = self.descendants.iter().copied().chain(self.with_root.then_some(self.root));
+        let mut members: Vec<_> = pids.filter_map(Member::find).collect();
+        members.sort_by_key(|member| member.pid);
+        members
+    }
+
+    /// Their resident memory, and the files that they keep in memory.
+    pub fn memory(&mut self) -> Option<u64> {
+        self.find_descendants();
+        let members = self.members();
+        // Parents are read first. If a child ends in between, the pages that it shared are missed, and not counted twice.
+        let pids: Vec<u32> =
+            members.iter().filter(|member| !member.uses_parents_memory()).map(|member| member.pid).collect();
+        let resident = || match pids[..] {
+            [only] => read::<StatM>(only, "statm").map_or(0, |pages| pages.resident) * page_size() as u64,
             _ => combined(&pids),
         };
-        (bytes > 0).then_some(bytes)
+        let bytes = match (resident(), self.files.sizes(&pids)) {
+            (0, _) => return None,
+            (bytes, files) if files.is_empty() => bytes,
+            // A file may be mapped or unmapped in between, and must not be counted twice.
+            (before, files) => not_mapped(files, &pids) + before.min(resident()),
+        };
+        Some(bytes)
+    }
+
+    /// The bytes that they have read, those of the processes that have ended included.
+    pub fn bytes_read(&self) -> u64 {
+        let pids = self.descendants.iter().chain([&self.root]);
+        pids.filter_map(|&pid| read::<Io>(pid, "io")).map(|io| io.rchar).sum()
     }
 }

@@ -1,5 +1,6 @@
 //! Runs a child under limits, samples its memory, and leaves no process behind.
 
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -7,10 +8,12 @@ use rowgauge_io::error::Result;
 use rowgauge_io::interrupt;
 
 use super::keeper::Keeper;
-use super::process::exit_of;
+use super::memory_files::MemoryFiles;
+use super::process::{exit_of, thread_cpu_seconds};
 use super::tree::Tree;
 
 const TIMELINE_POINTS: usize = 120;
+const MOST_SAMPLES: usize = 2400;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -24,38 +27,64 @@ pub enum Ending {
     OutOfMemory,
 }
 
+#[derive(Clone, Copy)]
+pub struct Sample {
+    /// Since the start.
+    pub seconds: f32,
+    pub memory: u64,
+    /// From files and pipes, so far.
+    pub bytes_read: u64,
+}
+
 pub struct Watched {
     pub ending: Ending,
+    pub started: Instant,
     /// The most that any sample saw.
     pub peak: u64,
-    /// Seconds and bytes.
-    pub timeline: Vec<(f32, u64)>,
+    pub samples: Vec<Sample>,
+}
+
+impl Watched {
+    /// Seconds and bytes, few enough to keep and to plot.
+    pub fn timeline(&self) -> Vec<(f32, u64)> {
+        thinned(&self.samples, TIMELINE_POINTS).iter().map(|sample| (sample.seconds, sample.memory)).collect()
+    }
 }
 
 /// `count_root` is false where the child only launches what is being measured.
 pub fn run(command: &mut Command, limits: Limits, count_root: bool) -> Result<Watched> {
-    let started = Instant::now();
+    run_with_scratch(command, limits, count_root, None)
+}
+
+/// The files in `scratch` are ours. They are not the child's memory, even if that folder is on tmpfs.
+pub fn run_with_scratch(
+    command: &mut Command,
+    limits: Limits,
+    count_root: bool,
+    scratch: Option<&Path>,
+) -> Result<Watched> {
+    let (files, started) = (MemoryFiles::from_now(scratch), Instant::now());
     let mut keeper = Keeper::spawn(command)?;
-    let (exit, mut tree) = (exit_of(&keeper.process), Tree::new(keeper.job));
-    let (mut peak, mut timeline) = (0, Vec::new());
+    let (exit, mut tree) = (exit_of(&keeper.process), Tree::new(keeper.job, count_root, files));
+    let (mut peak, mut samples) = (0, Vec::new());
     let ending = loop {
         interrupt::check()?;
         if let Some(status) = keeper.try_wait()? {
             break Ending::Exited(status);
         }
-        let before = started.elapsed();
-        if let Some(bytes) = tree.memory(count_root) {
-            peak = peak.max(bytes);
-            timeline.push((before.as_secs_f32(), bytes));
+        let (seconds, cpu_before) = (started.elapsed().as_secs_f32(), thread_cpu_seconds());
+        if let Some(memory) = tree.memory() {
+            peak = peak.max(memory);
+            samples.push(Sample { seconds, memory, bytes_read: tree.bytes_read() });
         }
-        if timeline.len() >= 20 * TIMELINE_POINTS {
-            timeline = thinned(&timeline);
+        if samples.len() >= MOST_SAMPLES {
+            samples = thinned(&samples, MOST_SAMPLES / 2);
         }
         let elapsed = started.elapsed();
         // Often while the trial is young, and never for more than a twentieth of a core.
         let pause = (elapsed / 50)
             .clamp(Duration::from_millis(1), Duration::from_millis(10))
-            .max((elapsed - before) * 20)
+            .max(Duration::from_secs_f64((thread_cpu_seconds() - cpu_before) * 20.0))
             .min(Duration::from_millis(200));
         if peak > limits.memory {
             break Ending::OutOfMemory;
@@ -64,12 +93,12 @@ pub fn run(command: &mut Command, limits: Limits, count_root: bool) -> Result<Wa
         }
         let _ = exit.recv_timeout(pause);
     };
-    Ok(Watched { ending, peak, timeline: thinned(&timeline) })
+    Ok(Watched { ending, started, peak, samples })
 }
 
-/// The highest sample of each slice of time.
-fn thinned(timeline: &[(f32, u64)]) -> Vec<(f32, u64)> {
-    let slice = timeline.last().map_or(1.0, |&(seconds, _)| seconds / TIMELINE_POINTS as f32);
-    let slices = timeline.chunk_by(|a, b| (a.0 / slice) as u32 == (b.0 / slice) as u32);
-    slices.filter_map(|samples| samples.iter().copied().max_by_key(|&(_, bytes)| bytes)).collect()
+/// The highest sample of each of so many slices of time.
+fn thinned(samples: &[Sample], slices: usize) -> Vec<Sample> {
+    let slice = samples.last().map_or(1.0, |last| last.seconds / slices as f32);
+    let slices = samples.chunk_by(|a, b| (a.seconds / slice) as u32 == (b.seconds / slice) as u32);
+    slices.filter_map(|samples| samples.iter().copied().max_by_key(|sample| sample.memory)).collect()
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rowgauge_io::cache::RedisCache;
 use rowgauge_io::db::{Db, DbUrl, Engine, cost};
@@ -19,7 +19,9 @@ use crate::command::{DATABASE_URL, UserCommand, framework_url, pass_database};
 use crate::job::{Code, Need, REDIS_VARIABLE, Strategy, Task};
 use crate::meter;
 use crate::meter::sqlite_trace::SqliteTrace;
+use crate::meter::runtime::{self, Runtimes};
 use crate::meter::watch::{self, Ending, Watched};
+use crate::meter::working_memory::SecondHalf;
 use crate::results::{Destination, Metric, Outcome, WorkUnit};
 
 use super::runner::{Fencing, Runner};
@@ -44,7 +46,7 @@ fn work_unit(engine: Engine, is_command: bool) -> WorkUnit {
 }
 
 impl Runner {
-    fn work(&self, strategy: &Strategy, task: &Task) -> Result<Work> {
+    fn work(&self, strategy: &Strategy, task: &Task, runtimes: &Runtimes) -> Result<Work> {
         let launch = |command: &UserCommand, shard: usize, out: PathBuf| {
             let values = [
                 ("out", out.display().to_string()),
@@ -55,6 +57,9 @@ impl Runner {
                 ("shards", task.workers.to_string()),
             ];
             let mut launch = command.launch(&task.url, &values);
+            for options in runtimes.options() {
+                launch.change_variable(options.variable, |own| options.added_to(own));
+            }
             launch.stdout = (strategy.destination == Destination::File && !command.mentions("out")).then_some(out);
             launch
         };
@@ -108,6 +113,7 @@ impl Runner {
             }),
         };
         let observer = Observer::start(&task.url, redis, &how)?;
+        let (observed_since, rows) = (Instant::now(), task.rows);
         let db = std::mem::replace(&mut task.url, observer.db.clone());
 
         let (path, log) = (self.folder.join("trial.request"), self.folder.join("trial.log"));
@@ -128,10 +134,11 @@ impl Runner {
         }
         command.envs(observer.redis.iter().map(|url| (REDIS_VARIABLE, url)));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
-        let request = Request { work: self.work(strategy, &task)?, purpose: purpose.clone(), task };
+        let runtimes = Runtimes::new(self.budget, is_command && purpose.is_counting(), &self.folder.join("heaps"))?;
+        let request = Request { work: self.work(strategy, &task, &runtimes)?, purpose: purpose.clone(), task };
         fs::write(&path, serde_json::to_vec(&request).map_err(|error| Error::input(error.to_string()))?)?;
 
-        let watched = watch::run(&mut command, self.limits, !is_command);
+        let watched = watch::run_with_scratch(&mut command, self.limits, !is_command, path.parent());
         let reply: Option<Reply> =
             fs::read(child::reply_path(&path)).ok().and_then(|json| serde_json::from_slice(&json).ok());
         if reply.as_ref().is_none_or(|reply| reply.error.is_some()) {
@@ -146,9 +153,12 @@ impl Runner {
         let reply = match self.judge_ending(&watched, reply, purpose, &last_words) {
             Ok(reply) => reply,
             Err((outcome, detail)) => {
-                let mut trial = Trial::ended(outcome, detail);
+                let mut trial = match runtime::ran_out_of_heap(&log, self.budget).filter(|_| outcome == Outcome::Failed) {
+                    Some(reason) => Trial::ended(Outcome::OutOfMemory, reason),
+                    None => Trial::ended(outcome, detail),
+                };
                 // An error on the user's own rows may quote them.
-                if outcome == Outcome::Failed && (fixture.is_own() || self.data.grown_from().is_some()) {
+                if trial.outcome == Outcome::Failed && (fixture.is_own() || self.data.grown_from().is_some()) {
                     trial.evidence = trial.detail.replace("it ended with an error".into());
                 }
                 if let Some(advice) = fence.and_then(|fence| fence.advice(&last_words)) {
@@ -175,12 +185,20 @@ impl Runner {
             sql: reply.sql,
             profile: reply.profile,
             activity: observed.sql,
-            timeline: watched.timeline,
+            timeline: watched.timeline(),
             delivered: observed.delivered,
             ..Trial::default()
         };
         // The kernel knows the largest process's peak exactly, and only sampling sees the sum of several.
         trial.figures.entry(Metric::Rss).and_modify(|rss| *rss = rss.max(watched.peak as f64));
+        if *purpose == Purpose::Counting
+            && !strategy.is_built_in()
+            && let Some(half) = SecondHalf::find(&watched, &trial.delivered, observed_since, rows)
+        {
+            let working = half.peak_rss(&watched, trial.figures.get(&Metric::Rss).copied());
+            trial.figures.extend(working.map(|bytes| (Metric::WorkingRss, bytes)));
+            trial.figures.extend(runtimes.figures(half.began));
+        }
         if purpose.is_counting() {
             trial.figures.extend(observed.figures);
             match cache.as_mut().map(|keys| keys.0.memory()).transpose() {

@@ -25,6 +25,8 @@ pub struct Runner {
     pub data: Data,
     pub verify: Option<String>,
     pub limits: Limits,
+    /// The memory that a runtime with a garbage collector is told that it has.
+    pub budget: Option<u64>,
     pub latency: Duration,
     pub row_cost: RowCost,
     pub redis: Option<String>,

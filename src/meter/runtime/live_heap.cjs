@@ -1,0 +1,50 @@
+// Logs the heap's limit, and then the time and the bytes that survived for each garbage collection.
+// @ts-check
+'use strict';
+
+const fs = require('fs');
+const v8 = require('v8');
+const vm = require('vm');
+const { threadId } = require('worker_threads');
+
+const INTERVAL_MS = 10;
+/** A full collection is due when the heap has grown by this share, and by at least so many bytes. */
+const GROWTH = 0.2;
+const LEAST_GROWTH_BYTES = 2 << 20;
+
+/** @returns {void} */
+function start() {
+  const { appendFileSync } = fs;
+  const { now } = Date;
+  const log = `${__dirname}/${process.pid}-${threadId}.v8`;
+  // V8's own record also covers code that never lets a timer run.
+  const profiler = new v8.GCProfiler();
+  profiler.start();
+  appendFileSync(log, `${v8.getHeapStatistics().heap_size_limit}\n`);
+  v8.setFlagsFromString('--expose-gc');
+  v8.setFlagsFromString(`--heap-growing-percent=${GROWTH * 100}`);
+  /** @type {() => void} */
+  const collect = vm.runInNewContext('gc');
+  let afterFull = 0;
+
+  /** @returns {number} The bytes that the last collection left, or 0 if there was none. */
+  function record() {
+    const left = profiler.stop().statistics.map(({ afterGC: { heapStatistics: heap } }) => heap.usedHeapSize + heap.externalMemory);
+    profiler.start();
+    if (left.length > 0) appendFileSync(log, left.map((bytes) => `${now()} ${bytes}\n`).join(''));
+    return left[left.length - 1] ?? 0;
+  }
+
+  /** @returns {void} */
+  function collectAll() {
+    collect();
+    afterFull = record();
+  }
+
+  collectAll();
+  setInterval(() => record() > afterFull + Math.max(GROWTH * afterFull, LEAST_GROWTH_BYTES) && collectAll(), INTERVAL_MS).unref();
+  process.on('exit', collectAll);
+}
+
+// Before Node 18.15 there is no profiler, and the job is judged by its RSS.
+if (v8.GCProfiler) start();

@@ -1,0 +1,159 @@
+//! Runtimes whose RSS follows their garbage: what stays alive in them, and the heap at which they give up.
+//!
+//! All is done through the environment, so it reaches a runtime that a wrapper starts, and other programs ignore it.
+
+mod jvm;
+mod node;
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use rowgauge_io::error::{OnPath, Result};
+use rowgauge_io::text::units;
+
+use crate::results::{Figures, Metric};
+
+const RUNTIMES: [&dyn Runtime; 2] = [&jvm::Jvm, &node::Node];
+const PHP_OUT_OF_HEAP: &str = "Allowed memory size of ";
+
+trait Runtime {
+    /// The extension of its logs.
+    fn name(&self) -> &'static str;
+
+    /// Sizes its heap as it would itself in a container with this much memory.
+    fn in_container(&self, bytes: u64) -> Options;
+
+    /// Makes it collect its garbage early, and log each collection in `folder`, in a file for each heap.
+    fn logging_to(&self, folder: &Path) -> Result<Option<Options>>;
+
+    fn read_log(&self, log: &str) -> HeapLog;
+
+    /// If `line` is what it prints when its heap is full, says so, and what sets the limit.
+    fn out_of_heap(&self, line: &str, budget: Option<&str>) -> Option<String>;
+}
+
+/// Options that go into a variable. The user's own come later, and so win.
+pub struct Options {
+    pub variable: &'static str,
+    text: String,
+}
+
+impl Options {
+    pub fn added_to(&self, own: &str) -> String {
+        format!("{} {own}", self.text).trim_end().to_owned()
+    }
+}
+
+/// One heap, from its start to its end.
+#[derive(Default)]
+struct HeapLog {
+    limit: Option<u64>,
+    /// Milliseconds since 1970, and the bytes that survived.
+    collections: Vec<(u64, u64)>,
+}
+
+impl HeapLog {
+    fn alive_at(&self, time: u64) -> u64 {
+        let done = self.collections.partition_point(|&(at, _)| at <= time);
+        let has_ended = self.collections.last().is_some_and(|&(last, _)| last < time);
+        if done == 0 || has_ended { 0 } else { self.collections[done - 1].1 }
+    }
+
+    fn peak(&self) -> u64 {
+        self.collections.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0)
+    }
+}
+
+/// What one trial tells the runtimes, and hears from them.
+pub struct Runtimes {
+    options: Vec<Options>,
+    logs: Option<PathBuf>,
+}
+
+impl Runtimes {
+    /// `folder` is made afresh if the live heap is to be measured.
+    pub fn new(budget: Option<u64>, measure_live_heap: bool, folder: &Path) -> Result<Runtimes> {
+        let in_container = |bytes| RUNTIMES.map(|runtime| runtime.in_container(bytes));
+        let mut options = Vec::new();
+        if measure_live_heap {
+            let _ = fs::remove_dir_all(folder);
+            fs::create_dir(folder).on("create", folder)?;
+            for runtime in RUNTIMES {
+                options.extend(runtime.logging_to(folder)?);
+            }
+        }
+        // Each goes in front of those before it, so these give way to them.
+        options.extend(budget.into_iter().flat_map(in_container));
+        Ok(Runtimes { options, logs: measure_live_heap.then(|| folder.to_owned()) })
+    }
+
+    pub fn options(&self) -> &[Options] {
+        &self.options
+    }
+
+    /// The most that was alive at once from `since` on, and the limit of the largest heap. Empty if no runtime ran.
+    pub fn figures(&self, since: Instant) -> Figures {
+        let read = |path: PathBuf| {
+            let runtime = RUNTIMES.iter().find(|runtime| path.extension().is_some_and(|own| own == runtime.name()))?;
+            Some(runtime.read_log(&fs::read_to_string(path).ok()?))
+        };
+        let files = self.logs.iter().flat_map(fs::read_dir).flatten().flatten();
+        let heaps: Vec<_> = files.filter_map(|file| read(file.path())).collect();
+        let since = (SystemTime::now() - since.elapsed()).duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        let limit = heaps.iter().max_by_key(|heap| heap.peak()).and_then(|heap| heap.limit);
+        let figures = [(Metric::LiveHeap, most_alive(&heaps, since as u64)), (Metric::HeapLimit, limit)];
+        figures.into_iter().filter_map(|(metric, bytes)| Some((metric, bytes? as f64))).collect()
+    }
+}
+
+/// Heaps add up only while they exist together. With no collection after `since`, the last one before it stands.
+fn most_alive(heaps: &[HeapLog], since: u64) -> Option<u64> {
+    let collections = || heaps.iter().flat_map(|heap| heap.collections.iter().map(move |&at| (heap, at)));
+    let since = since.min(collections().map(|(_, (time, _))| time).max()?);
+    let with_others = |(own, (time, bytes)): (&HeapLog, (u64, u64))| {
+        bytes + heaps.iter().filter(|&heap| !std::ptr::eq(heap, own)).map(|heap| heap.alive_at(time)).sum::<u64>()
+    };
+    collections().filter(|&(_, (time, _))| time >= since).map(with_others).max()
+}
+
+/// Whether a runtime printed this line only to say that it was given options.
+pub fn is_notice(line: &str) -> bool {
+    jvm::is_notice(line)
+}
+
+/// Why a job that failed did so, if its log says that its heap was full. A long stack trace may follow that line.
+pub fn ran_out_of_heap(log: &Path, budget: Option<u64>) -> Option<String> {
+    let budget = budget.map(|bytes| units::bytes(bytes as f64));
+    BufReader::new(File::open(log).ok()?).split(b'\n').map_while(Result::ok).find_map(|line| {
+        let line = String::from_utf8_lossy(&line);
+        RUNTIMES.iter().find_map(|runtime| runtime.out_of_heap(&line, budget.as_deref())).or_else(|| {
+            let limit: f64 = line.split_once(PHP_OUT_OF_HEAP)?.1.split(' ').next()?.parse().ok()?;
+            Some(format!("it passed PHP's memory_limit of {}", units::bytes(limit)))
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn heap(collections: &[(u64, u64)]) -> HeapLog {
+        HeapLog { limit: None, collections: collections.to_vec() }
+    }
+
+    #[test]
+    fn heaps_add_up_only_while_they_exist_together() {
+        let wrapper = heap(&[(0, 5), (100, 5)]);
+        let heaps = [wrapper, heap(&[(10, 20), (20, 30)]), heap(&[(30, 20), (40, 28)])];
+        assert_eq!(most_alive(&heaps, 0), Some(35));
+        assert_eq!(most_alive(&heaps, 25), Some(33));
+    }
+
+    #[test]
+    fn the_last_collection_stands_until_the_next() {
+        assert_eq!(most_alive(&[heap(&[(10, 50), (20, 7)])], 30), Some(7));
+        assert_eq!(most_alive(&[heap(&[])], 30), None);
+    }
+}

@@ -1,0 +1,48 @@
+//! Node. A script that is loaded before the job logs what survives each collection, Buffers included.
+
+use std::fs;
+use std::path::Path;
+
+use rowgauge_io::error::{OnPath, Result};
+
+use super::{HeapLog, Options, Runtime};
+
+const VARIABLE: &str = "NODE_OPTIONS";
+
+pub struct Node;
+
+impl Runtime for Node {
+    fn name(&self) -> &'static str {
+        "v8"
+    }
+
+    /// V8's own rule, on 64 bits.
+    fn in_container(&self, bytes: u64) -> Options {
+        let mebibytes = bytes >> 20;
+        let old = if mebibytes >= 15 * 1024 { 4096 } else { (mebibytes / 2).clamp(256, 2048) };
+        let semi = if old == 256 { 1 } else { (old / 128).min(16) };
+        Options { variable: VARIABLE, text: format!("--max-old-space-size={old} --max-semi-space-size={semi}") }
+    }
+
+    fn logging_to(&self, folder: &Path) -> Result<Option<Options>> {
+        let hook = folder.join("live_heap.cjs");
+        fs::write(&hook, include_str!("live_heap.cjs")).on("write", &hook)?;
+        Ok(hook.to_str().map(|hook| {
+            let hook = hook.replace('\\', "\\\\").replace('"', "\\\"");
+            Options { variable: VARIABLE, text: format!("--max-semi-space-size=1 --require \"{hook}\"") }
+        }))
+    }
+
+    fn read_log(&self, log: &str) -> HeapLog {
+        let mut lines = log.lines();
+        let limit = lines.next().and_then(|line| line.parse().ok());
+        let collection = |(time, bytes): (&str, &str)| time.parse().ok().zip(bytes.parse().ok());
+        HeapLog { limit, collections: lines.filter_map(|line| collection(line.split_once(' ')?)).collect() }
+    }
+
+    fn out_of_heap(&self, line: &str, budget: Option<&str>) -> Option<String> {
+        let default = budget.map_or("up to 4 GiB".to_owned(), |budget| format!("about half of the budget of {budget}"));
+        line.contains("JavaScript heap out of memory")
+            .then(|| format!("it ran out of Node's heap, whose limit is --max-old-space-size, or else {default}"))
+    }
+}
