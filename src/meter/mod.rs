@@ -9,8 +9,8 @@ pub mod machine;
 mod memory_files;
 pub mod process;
 pub mod profile;
-pub mod sqlite_trace;
 pub mod runtime;
+pub mod sqlite_trace;
 #[allow(dead_code, unused_imports)]
 pub mod statements;
 mod tree;

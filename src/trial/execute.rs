@@ -18,8 +18,8 @@ use super::{Fixture, Purpose, Trial};
 use crate::command::{DATABASE_URL, UserCommand, framework_url, pass_database};
 use crate::job::{Code, Need, REDIS_VARIABLE, Strategy, Task};
 use crate::meter;
-use crate::meter::sqlite_trace::SqliteTrace;
 use crate::meter::runtime::{self, Runtimes};
+use crate::meter::sqlite_trace::SqliteTrace;
 use crate::meter::watch::{self, Ending, Watched};
 use crate::meter::working_memory::SecondHalf;
 use crate::results::{Destination, Metric, Outcome, WorkUnit};
@@ -153,7 +153,8 @@ impl Runner {
         let reply = match self.judge_ending(&watched, reply, purpose, &last_words) {
             Ok(reply) => reply,
             Err((outcome, detail)) => {
-                let mut trial = match runtime::ran_out_of_heap(&log, self.budget).filter(|_| outcome == Outcome::Failed) {
+                let mut trial = match runtime::ran_out_of_heap(&log, self.budget).filter(|_| outcome == Outcome::Failed)
+                {
                     Some(reason) => Trial::ended(Outcome::OutOfMemory, reason),
                     None => Trial::ended(outcome, detail),
                 };

@@ -20,6 +20,7 @@ mod jobs;
 mod layers;
 mod library;
 mod logging_in;
+mod memory;
 mod outputs;
 mod paging;
 mod plans;
