@@ -32,4 +32,4 @@ pub use crate::harness::Harness;
 pub use crate::job::{AnyResult, JobName as Job, Task};
 pub use crate::meter::heap::Allocator;
 pub use crate::report::Format;
-pub use crate::results::{Growth, Metric, Outcome, Results};
+pub use crate::results::{FindingKind, Growth, Metric, Outcome, Results};

@@ -9,6 +9,7 @@ use rowgauge_io::files::stored;
 use rowgauge_io::text::units;
 use serde::{Deserialize, Serialize};
 
+use super::baseline_statements::RecordedStatements;
 use super::gate::{self, check};
 use crate::results::{Check, Figures, Growth, Metric, Results, Status, StrategyResult, WorkUnit, serialize_figures};
 
@@ -31,6 +32,8 @@ pub struct Recorded {
     work_unit: Option<WorkUnit>,
     growth: BTreeMap<Metric, Growth>,
     pub points: Vec<RecordedPoint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sql: Option<RecordedStatements>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,7 +100,8 @@ impl Baseline {
                     .map(|(&metric, value)| (metric, value.round()))
                     .collect(),
             });
-            (strategy.name.clone(), Recorded { work_unit: strategy.work_unit, growth, points: points.collect() })
+            let sql = RecordedStatements::of(&strategy);
+            (strategy.name.clone(), Recorded { work_unit: strategy.work_unit, growth, points: points.collect(), sql })
         };
         Baseline {
             format: FORMAT,
@@ -146,6 +150,7 @@ impl Recorded {
         let name = &strategy.name;
         let mut checks: Vec<_> =
             self.growth.iter().map(|(&metric, &was)| gate::growth(strategy, metric, was, "was")).collect();
+        checks.extend(self.sql.iter().flat_map(|sql| sql.check(strategy)));
         if self.work_unit.is_some() && strategy.work_unit.is_some() && self.work_unit != strategy.work_unit {
             checks.push(check(
                 name,

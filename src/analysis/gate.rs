@@ -68,7 +68,14 @@ impl FromStr for TimeRatio {
 }
 
 pub fn check(strategy: &str, subject: impl Into<String>, status: Status, message: impl Into<String>) -> Check {
-    Check { strategy: strategy.to_owned(), subject: subject.into(), metric: None, status, message: message.into() }
+    Check {
+        strategy: strategy.to_owned(),
+        subject: subject.into(),
+        metric: None,
+        kind: None,
+        status,
+        message: message.into(),
+    }
 }
 
 /// Its subject is the metric's name, and then `aspect`.

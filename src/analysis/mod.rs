@@ -1,9 +1,13 @@
 //! Growth, forecast, verdict and gate: pure functions of results.
 
+mod answer;
 pub mod baseline;
+mod baseline_statements;
 pub mod convergence;
 mod counter;
+pub mod deny;
 mod duration;
+pub mod findings;
 pub mod gate;
 mod memory;
 pub mod model;
@@ -50,7 +54,8 @@ pub fn conclude(results: &mut Results) {
         strategy.outgrows_budget_at =
             results.options.budget.and_then(|budget| models.get(Metric::Rss)?.rows_at(budget as f64));
     }
-    results.verdict = verdict::decide(results);
+    results.strategies.iter_mut().for_each(|strategy| findings::conclude(strategy, &results.options));
+    results.verdict = results.lone_job().map_or_else(|| verdict::decide(results), |job| answer::decide(results, job));
 }
 
 /// A split job is held against the same strategy on one worker, or else against the plain way to do the job.

@@ -10,23 +10,25 @@ use rowgauge_io::files::overwrite::{self, Replaces};
 
 use super::choice::choice;
 use super::run_options::RunOptions;
-use super::{print, say};
+use super::{print_results, say};
 use crate::config::flags::ALL;
 use crate::harness::Harness;
 use crate::job::JobName;
 use crate::report::{self, Format};
 
-/// Gate CI: fail when memory or database work grows in a way that it should not.
+/// Gate CI: fail on a finding, or when memory or database work grows in a way that it should not.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
+  rowgauge check --grow postgres://localhost/shop_dev -- python manage.py report
+  rowgauge check --grow shop.db --accept 'query-per-row:FROM customers' -- ruby mailer.rb
   rowgauge check --command 'php dump.php {db} {out}' --expect rss=flat --expect db_work=linear
   rowgauge check --strategy keyset --forecast 5M --budget 128MiB
   rowgauge check --strategy cursor,keyset --save-baseline baseline.json
   rowgauge check --baseline baseline.json --tolerance heap=5%
   rowgauge check                    # every check in rowgauge.toml")]
 pub struct Check {
-    /// [default: export]
+    /// [default: custom with a COMMAND, or else export]
     #[arg(ignore_case = true, value_parser = choice::<JobName>())]
     job: Option<JobName>,
     #[command(flatten)]
@@ -85,9 +87,8 @@ impl Check {
         config.report.iter().for_each(|folder| report::files::remove_gate_files(folder));
         let saving = config.save_baseline.clone();
         let harness = Harness::of_command_line(config, words);
-        let (results, page) = (harness.check()?, harness.page());
-        print(&results.render(Format::Terminal, None)?)?;
-        say(&format!("\nReport: {}{}", page.display(), if name.is_some() { "\n" } else { "" }));
+        let results = harness.check()?;
+        print_results(&harness, &results)?;
         if let Some(path) = saving {
             say(&if results.status() == 0 {
                 format!("Saved the baseline {}.", path.display())
@@ -95,6 +96,7 @@ impl Check {
                 "No baseline was saved.".to_owned()
             });
         }
+        name.inspect(|_| say(""));
         append_summary(&results.render(Format::Markdown, None)?)?;
         Ok(results.status())
     }

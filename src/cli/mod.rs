@@ -25,9 +25,11 @@ use rowgauge_io::db::{cost, watchdog};
 use rowgauge_io::error::{Error, Result};
 use rowgauge_io::text::secret;
 
+use crate::harness::Harness;
+use crate::results::Results;
 use crate::trial::child;
 
-/// Find the way of moving database rows that will survive production.
+/// Find out whether a database batch job will survive production, why not, and what to change.
 #[derive(Parser)]
 #[command(name = "rowgauge", version, max_term_width = 100, after_help = EXAMPLES)]
 enum Command {
@@ -55,8 +57,9 @@ enum Command {
 
 const EXAMPLES: &str = "\
 Examples:
+  rowgauge compare --grow postgres://localhost/shop_dev --forecast 5M -- python manage.py report
+  rowgauge check --grow db.sqlite3 --table orders -- node feed.js
   rowgauge compare
-  rowgauge compare --command 'php dump.php {db} {out}' --strategy cursor --forecast 5M
   rowgauge export --db shop.db --table orders --out orders.csv
 
 Exit status: 0 done, 1 a failed gate or a wrong result, 2 bad input, 3 could not run or could not decide.";
@@ -108,6 +111,19 @@ fn run() -> Result<u8> {
         }
     }
     .map(|()| 0)
+}
+
+/// Prints a run's results and where its page is. Under GitHub Actions, its findings are also put on their lines.
+fn print_results(harness: &Harness, results: &Results) -> Result<()> {
+    print(&results.render(harness.format(), None)?)?;
+    if let Some(repository) =
+        std::env::var_os("GITHUB_WORKSPACE").filter(|_| std::env::var_os("GITHUB_ACTIONS").is_some())
+    {
+        let folder = std::env::current_dir()?;
+        print(&crate::report::render_annotations(results, folder.strip_prefix(repository).unwrap_or(&folder)))?;
+    }
+    say(&format!("Report: {}", harness.page().display()));
+    Ok(())
 }
 
 /// Data, to standard output. A reader that has gone away changes no status.

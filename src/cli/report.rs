@@ -23,11 +23,15 @@ pub struct Report {
     /// The form to print.
     #[arg(long, default_value = "terminal", ignore_case = true)]
     format: Format,
+    /// Short for --format details.
+    #[arg(long, conflicts_with = "format")]
+    details: bool,
 }
 
 impl Report {
     pub fn run(self) -> Result<()> {
         let load = |path: &PathBuf| Results::load(if path.is_dir() { path.join("results.json") } else { path.clone() });
-        super::print(&load(&self.results)?.render(self.format, self.against.as_ref().map(load).transpose()?.as_ref())?)
+        let format = if self.details { Format::Details } else { self.format };
+        super::print(&load(&self.results)?.render(format, self.against.as_ref().map(load).transpose()?.as_ref())?)
     }
 }

@@ -17,7 +17,7 @@ const FORMAT: i64 = 1;
 const ALTERNATIVES: [[&str; 2]; 5] =
     [["dataset", "setup"], ["dataset", "grow"], ["setup", "grow"], ["table", "query"], ["baseline", "save-baseline"]];
 /// These add up, since replacing one would drop a check in silence.
-const CUMULATIVE: [&str; 3] = ["expect", "time-ratio", "tolerance"];
+const CUMULATIVE: [&str; 5] = ["expect", "time-ratio", "tolerance", "deny", "accept"];
 
 /// Whether giving the option `newer` replaces an earlier `older`.
 fn replaces(newer: &str, older: &str) -> bool {

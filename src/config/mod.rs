@@ -11,6 +11,7 @@ use rowgauge_io::error::{Error, Result, refuse, unknown};
 use rowgauge_io::text::units::{parse_count, parse_duration, parse_size};
 
 use crate::analysis::baseline::Tolerance;
+use crate::analysis::deny::{Accepted, Denied};
 use crate::analysis::gate::{Expectation, TimeRatio};
 use crate::job::JobName;
 use crate::trial::fence::Reach;
@@ -154,8 +155,14 @@ settings! {
         budget: Option<u64>, "SIZE", parse_size;
         /// Then really runs at that size, and prints forecast beside fact.
         confirm: bool, "", parse;
+        /// Prints every table: all metrics, growth, statements and locks.
+        details: bool, "", parse;
     }
     Gate {
+        /// Findings that fail the gate, or all. [default: all, for your own job with nothing else to check]
+        deny: Vec<Denied>, "KIND,…", parse;
+        /// A finding that does not fail it. KIND:TEXT accepts only a statement that holds the text.
+        accept: Vec<Accepted>, "KIND[:TEXT]", parse;
         /// At most this growth: flat, linear or quadratic. STRATEGY:rss=flat applies to one strategy.
         expect: Vec<Expectation>, "METRIC=GROWTH", parse;
         /// At most this time, as a multiple of another strategy's in the same run.
@@ -195,6 +202,8 @@ impl Config {
     /// Whether it asks for anything that only the gate does.
     pub fn has_gate_options(&self) -> bool {
         !self.expect.is_empty()
+            || !self.deny.is_empty()
+            || !self.accept.is_empty()
             || !self.time_ratio.is_empty()
             || self.baseline.is_some()
             || self.save_baseline.is_some()

@@ -79,6 +79,15 @@ impl Data {
         if let Origin::Grown(grown) = &self.origin { grown.require_room(rows) } else { Ok(()) }
     }
 
+    /// The table that has as many rows as the size, where that is known.
+    pub fn counted_table(&self) -> Option<String> {
+        match &self.origin {
+            Origin::Spec(dataset) => Some(dataset.main_table().to_owned()),
+            Origin::Grown(grown) => Some(grown.table().to_owned()),
+            Origin::Setup(..) | Origin::Own(_) => None,
+        }
+    }
+
     pub fn engine(&self) -> Engine {
         self.server.as_ref().map_or(Engine::EMBEDDED, |server| server.engine)
     }

@@ -54,6 +54,7 @@ impl Session {
             return Ok(None);
         }
         self.sweep.finish_call_sites()?;
+        self.explain_findings()?;
         let results = self.results();
         if gate.is_some() { self.judge(baseline) } else { self.finish(results) }.map(Some)
     }

@@ -6,6 +6,7 @@ use rowgauge_io::error::{Result, refuse, unknown};
 
 use super::session::{Session, shown_command};
 use crate::analysis::baseline::Baseline;
+use crate::analysis::deny::{self, Denied};
 use crate::analysis::gate;
 use crate::config::Config;
 use crate::job::{Code, Strategy};
@@ -19,9 +20,13 @@ const MAX_TIME: Duration = Duration::from_secs(300);
 
 /// Fills in the gate's defaults, and reads its baseline.
 pub fn prepare(config: &mut Config, has_functions: bool) -> Result<Option<Baseline>> {
+    let is_users_own = config.job.unwrap_or_default().job().is_users_own();
+    if config.deny.is_empty() && (!config.accept.is_empty() || is_users_own && !config.has_checks()) {
+        config.deny.push(Denied(None));
+    }
     if !config.has_checks() {
         refuse!(
-            "there is nothing to check; give --expect, --budget, --time-ratio or --baseline, or put them in rowgauge.toml"
+            "there is nothing to check; give your job after --, or --deny, --expect, --budget, --time-ratio or --baseline, or put them in rowgauge.toml"
         );
     }
     if !config.tolerance.is_empty() && config.baseline.is_none() && config.save_baseline.is_none() {
@@ -83,6 +88,8 @@ impl Session {
         let mut checks = Vec::new();
         for (result, strategy) in results.strategies.iter().zip(&self.sweep.strategies) {
             checks.push(gate::outcome(result));
+            checks.extend(deny::shown_nothing(result));
+            checks.extend(deny::checks(result, &asked.deny, &asked.accept));
             checks.extend(gate::churn(result));
             let own = asked
                 .expect
@@ -141,6 +148,7 @@ impl Session {
                         ("--rows", &Some(point.rows.to_string())),
                         ("--db", &config.db),
                         ("--dataset", &config.dataset),
+                        ("--grow", &config.grow),
                         ("--setup", &config.setup),
                         ("--table", &config.table),
                         ("--query", &config.query),

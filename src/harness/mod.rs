@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod explain;
 mod plan;
 mod session;
 mod setters;
@@ -76,6 +77,11 @@ impl Harness {
         Harness { config, command_line: Some(words), ..Harness::default() }
     }
 
+    /// How results are printed.
+    pub(crate) fn format(&self) -> Format {
+        if self.config.details { Format::Details } else { Format::Terminal }
+    }
+
     /// The report's HTML page.
     pub(crate) fn page(&self) -> PathBuf {
         self.config.report.clone().unwrap_or(DEFAULT_REPORT.into()).join("index.html")
@@ -135,6 +141,11 @@ impl Harness {
         Ok((results, file))
     }
 
+    /// The statements and lines of the one command.
+    pub(crate) fn profile_lines(&self) -> Result<Results> {
+        self.run(|config| self.session(config, &[], false)?.profile_lines())
+    }
+
     /// Runs the trials under criterion, with peak heap from dhat, then prints the report and writes it.
     /// Return it from the `main` of a bench with `harness = false`.
     pub fn bench(&self) -> ExitCode {
@@ -144,7 +155,7 @@ impl Harness {
                 config.has_checks().then(|| check::prepare(&mut config, !self.functions.is_empty())).transpose()?;
             let session = self.session(config, &self.functions, false)?;
             let Some(results) = session.bench(gate)? else { return Ok(Results::default()) };
-            println!("{}", results.render(Format::Terminal, None)?);
+            println!("{}", results.render(self.format(), None)?);
             eprintln!("Report: {}", self.page().display());
             Ok(results)
         });

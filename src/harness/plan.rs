@@ -20,7 +20,7 @@ use crate::dataset::grow::{self, Grown};
 use crate::job::{Code, JobName, Need, RowCost, Strategy};
 use crate::meter::watch::Limits;
 use crate::meter::{heap, machine};
-use crate::results::Destination;
+use crate::results::{Destination, StatementLimits};
 use crate::sweep::{Schedule, Sweep};
 use crate::trial::fence::{Fence, SourceAddresses};
 use crate::trial::{Fencing, Runner};
@@ -28,8 +28,12 @@ use crate::trial::{Fencing, Runner};
 const MAX_REPEATS: u64 = 1000;
 const MAX_STRATEGIES: usize = 100;
 
-/// Also returns the database's name and version.
-pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> Result<(Sweep, String)> {
+/// Also returns the database's name and version, and its limits.
+pub fn sweep(
+    config: &Config,
+    functions: &[Strategy],
+    progress: ProgressBar,
+) -> Result<(Sweep, String, StatementLimits)> {
     let (job, timeout) = (config.job.unwrap_or_default(), config.timeout.unwrap_or(DEFAULT_TIMEOUT));
     let data = data(job, config, timeout)?;
     let strategies = strategies(job, config, functions, &data)?;
@@ -82,12 +86,12 @@ pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> 
         progress.suspend(|| eprintln!("{}", grown.guesses()));
     }
     let folder = ScratchFolder::new()?;
-    let version = match (data.own(), &data.server) {
+    let db = match (data.own(), &data.server) {
         (Some(own), _) => own.connect()?,
         (_, Some(server)) => Db::connect(&DbUrl::Server(Box::new(server.clone())), Access::ReadOnly)?,
         (_, None) => Db::connect(&DbUrl::Sqlite(folder.join("empty.sqlite")), Access::Create)?,
-    }
-    .version()?;
+    };
+    let (version, (parameters, bytes)) = (db.version()?, db.engine().statement_limits(&db)?);
     let asks_more = !config.workers.is_empty() || config.chunk.len() > 1 || config.row_cost.is_some() || config.churn;
     let quick = only_reads && !asks_more && !data.engine().is_server() && !has_own_code;
     let schedule = Schedule {
@@ -109,7 +113,7 @@ pub fn sweep(config: &Config, functions: &[Strategy], progress: ProgressBar) -> 
         has_reference: job.job().is_users_own() && strategies.len() > 1,
         folder,
     };
-    Ok((Sweep::new(runner, strategies, schedule, progress), version))
+    Ok((Sweep::new(runner, strategies, schedule, progress), version, StatementLimits { parameters, bytes }))
 }
 
 fn fencing(config: &Config, data: &Data, is_needed: bool) -> Result<Option<Fencing>> {

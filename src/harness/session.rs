@@ -1,6 +1,7 @@
 //! One run of the harness, from its options to its results.
 
 use std::path::Path;
+use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rowgauge_io::db::DbUrl;
@@ -26,6 +27,7 @@ pub struct Session {
     pub config: Config,
     /// Everything but the strategies.
     pub outline: Results,
+    started: Instant,
     progress: ProgressBar,
     _interrupts: interrupt::Guard,
 }
@@ -48,12 +50,12 @@ fn is_baseline(text: &str) -> bool {
 impl Session {
     /// `command` is what a reader would type to repeat the run.
     pub fn open(config: Config, functions: &[Strategy], command: &[String], shows_progress: bool) -> Result<Session> {
-        let interrupts = interrupt::guard()?;
+        let (interrupts, started) = (interrupt::guard()?, Instant::now());
         let style = ProgressStyle::with_template("{bar:24} {elapsed:>4} {wide_msg}").expect("the template is valid");
         let progress = if shows_progress { ProgressBar::new(1) } else { ProgressBar::hidden() }
             .with_style(style)
             .with_finish(ProgressFinish::AndClear);
-        let (sweep, database) = plan::sweep(&config, functions, progress.clone())?;
+        let (sweep, database, statement_limits) = plan::sweep(&config, functions, progress.clone())?;
         let runner = &sweep.runner;
         let outline = Results {
             format: results::FORMAT,
@@ -62,6 +64,8 @@ impl Session {
                 engine: runner.data.engine().to_string(),
                 on_server: runner.data.engine().is_server(),
                 data: runner.data.describe(),
+                table: runner.data.counted_table().filter(|_| runner.job.job().is_users_own()),
+                statement_limits: Some(statement_limits),
                 forecast: config.forecast.unwrap_or(DEFAULT_FORECAST),
                 budget: config.budget,
                 latency: runner.latency.as_secs_f64(),
@@ -75,11 +79,12 @@ impl Session {
                 database,
                 machine: machine::describe(),
                 started: format!("{:.0}", jiff::Timestamp::now()),
+                seconds: None,
                 debug_build: cfg!(debug_assertions) && sweep.strategies.iter().any(|strategy| !strategy.is_command()),
             },
             ..Results::default()
         };
-        Ok(Session { sweep, config, outline, progress, _interrupts: interrupts })
+        Ok(Session { sweep, config, outline, started, progress, _interrupts: interrupts })
     }
 
     /// Refuses a report or baseline that could not be written. Better to hear now than after the sweep.
@@ -116,6 +121,7 @@ impl Session {
             self.sweep.run_at(sizes)?
         }
         self.sweep.finish_call_sites()?;
+        self.explain_findings()?;
         if self.config.confirm {
             self.sweep.results = self.results().strategies;
             self.sweep.confirm(self.outline.options.forecast)?;
@@ -129,7 +135,8 @@ impl Session {
         results
     }
 
-    pub fn finish(self, results: Results) -> Result<Results> {
+    pub fn finish(self, mut results: Results) -> Result<Results> {
+        results.environment.seconds = Some(self.started.elapsed().as_secs_f64());
         self.progress.finish_and_clear();
         self.config.report.iter().try_for_each(|folder| results.save(folder))?;
         Ok(results)

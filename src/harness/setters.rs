@@ -12,7 +12,7 @@ use super::Harness;
 use crate::config::flags::{ALL, Flags};
 use crate::config::{Config, Field, Setting};
 use crate::job::{AnyResult, Code, JobName, Strategy, Task};
-use crate::results::{Growth, Metric};
+use crate::results::{FindingKind, Growth, Metric};
 
 macro_rules! setters {
     ($($(#[$doc:meta])* $field:ident: $type:ty;)*) => {$(
@@ -62,6 +62,16 @@ impl Harness {
     /// Has [`Harness::check`] require at most this growth.
     pub fn expect(self, metric: Metric, at_most: Growth) -> Harness {
         self.option("expect", format!("{metric}={at_most}"))
+    }
+
+    /// Has [`Harness::check`] fail on a finding of this kind.
+    pub fn deny(self, kind: FindingKind) -> Harness {
+        self.option("deny", kind)
+    }
+
+    /// Has it fail on every finding but those accepted. `KIND:TEXT` accepts only a statement that holds the text.
+    pub fn accept(self, finding: impl Display) -> Harness {
+        self.option("accept", finding)
     }
 
     /// Opens one route through the fence, written `HOST:PORT`.

@@ -11,7 +11,6 @@ pub mod process;
 pub mod profile;
 pub mod runtime;
 pub mod sqlite_trace;
-#[allow(dead_code, unused_imports)]
 pub mod statements;
 mod tree;
 pub mod watch;

@@ -174,6 +174,35 @@ pub fn timeline(results: &Results) -> Option<Chart> {
     })
 }
 
+/// RSS during an explaining trial. Each statement marks the stretch from its first call to its last, under its number.
+pub fn explained(strategy: &StrategyResult) -> Option<(Chart, Vec<&str>)> {
+    const MOST_STATEMENTS: usize = 5;
+    let timeline = strategy.lines.as_ref()?.timeline.as_ref()?;
+    let line: Vec<_> = timeline.rss.iter().map(|&(seconds, bytes)| (f64::from(seconds), bytes as f64)).collect();
+    let (end, top) = (line.last()?.0, line.iter().map(|point| point.1).fold(1.0, f64::max));
+    let spans = &timeline.statements[..timeline.statements.len().min(MOST_STATEMENTS)];
+    let mut series = vec![Series { name: "RSS".into(), line, ..Series::default() }];
+    series.extend(spans.iter().zip(1..).map(|(span, number)| {
+        let ends =
+            [span.first, span.last].map(|seconds| (f64::from(seconds).min(end), top * number as f64 / 14.0)).to_vec();
+        let name = format!(
+            "statement {number}, {} {}",
+            units::count(span.calls as f64),
+            if span.calls == 1 { "call" } else { "calls" }
+        );
+        Series { index: number, name, line: ends.clone(), marks: ends, ..Series::default() }
+    }));
+    let chart = Chart {
+        title: format!("RSS and statements at {}", units::rows(timeline.rows)),
+        x: (Axis::from_zero(Unit::Seconds, end), "time".into()),
+        y: Axis::from_zero(Unit::Bytes, top),
+        series,
+        limit: None,
+        labelled: false,
+    };
+    Some((chart, spans.iter().map(|span| span.text.as_str()).collect()))
+}
+
 /// Speed-up or imbalance against workers, a line for each way of splitting.
 pub fn by_workers(results: &Results, metric: Metric) -> Option<Chart> {
     let series = series(results, |strategy, series| {

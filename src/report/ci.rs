@@ -4,6 +4,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use rowgauge_io::csv::runs_as_formula;
 use serde_json::{Map, Value, json};
 
+use crate::analysis::deny::{self, Denied};
 use crate::analysis::gate;
 use crate::results::{Metric, Results, Status};
 
@@ -35,11 +36,19 @@ pub fn csv(results: &Results) -> String {
     String::from_utf8(writer.into_inner().expect("memory does not fail")).expect("the fields are text")
 }
 
-/// Without a gate, each strategy's result is its one test.
+/// Without a gate, each strategy's result is a test, and so is each finding in the user's own code.
 pub fn junit(results: &Results) -> String {
-    let outcomes: Vec<_> = results.strategies.iter().map(gate::outcome).collect();
+    let of_user = results.strategies.iter().filter(|strategy| !strategy.is_built_in());
+    let found = of_user
+        .flat_map(|strategy| deny::checks(strategy, &[Denied(None)], &[]))
+        .filter(|check| check.status == Status::Failed);
+    let mut checks: Vec<_> = match &results.checks[..] {
+        [] => found.chain(results.strategies.iter().map(gate::outcome)).collect(),
+        checks => checks.to_vec(),
+    };
+    checks.sort_by_key(|check| check.kind.is_none() || check.status != Status::Failed);
     let mut suite = TestSuite::new(super::prose::heading(results));
-    for check in if results.checks.is_empty() { &outcomes } else { &results.checks } {
+    for check in &checks {
         let mut status = match check.status {
             Status::Passed => TestCaseStatus::success(),
             Status::Undecided => TestCaseStatus::non_success(NonSuccessKind::Error),

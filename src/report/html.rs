@@ -8,7 +8,7 @@ use super::cells::{Cell, Table, Tone};
 use super::changes::{self, Changes};
 use super::chart::{self, Chart};
 use super::charts;
-use super::{prose, tables};
+use super::{findings, prose, tables};
 use crate::results::{Metric, Results, StrategyResult};
 
 #[derive(Template)]
@@ -17,6 +17,7 @@ struct Page<'a> {
     results: &'a Results,
     heading: String,
     gate: Option<(Cell, Vec<String>)>,
+    findings: Vec<findings::Shown<'a>>,
     summary: Table,
     troubles: Vec<String>,
     changes: Option<Changes>,
@@ -40,6 +41,9 @@ struct About<'a> {
     marker: String,
     sites: Option<Table>,
     metrics: Option<Table>,
+    statements: Vec<Table>,
+    /// Its memory over time, and the statements that are numbered in that chart.
+    explained: Option<(Figure, Vec<&'a str>)>,
 }
 
 impl Cell {
@@ -78,20 +82,24 @@ fn metrics(results: &Results, strategy: &StrategyResult) -> Option<Table> {
         .if_filled()
 }
 
-pub fn render(results: &Results, against: Option<&Results>) -> Result<String> {
+pub fn render<'a>(results: &'a Results, against: Option<&Results>) -> Result<String> {
     const CURVES: [Metric; 4] = [Metric::Rss, Metric::RowsPerSecond, Metric::Heap, Metric::Time];
     const BY_WORKERS: [Metric; 2] = [Metric::SpeedUp, Metric::Imbalance];
     let others = Metric::ALL.iter().filter(|metric| !CURVES.contains(metric) && !BY_WORKERS.contains(metric));
     let split = BY_WORKERS.into_iter().filter_map(|metric| charts::by_workers(results, metric));
-    let about = |(index, result)| {
+    let about = |(index, result): (usize, &'a StrategyResult)| {
         let colour = chart::colour(index);
-        About {
+        let explained = charts::explained(result)
+            .map(|(chart, statements)| chart.svg().map(|svg| (Figure { svg, title: chart.title }, statements)));
+        Ok(About {
+            statements: findings::tables(results, result, str::to_owned),
+            explained: explained.transpose()?,
             result,
             colour: format!("#{:02x}{:02x}{:02x}", colour.0, colour.1, colour.2),
             marker: chart::marker_corners(index).iter().map(|(x, y)| format!("{x},{y} ")).collect(),
             sites: tables::sites(result, true, 3),
             metrics: metrics(results, result),
-        }
+        })
     };
     let is_forecast =
         |strategy: &&StrategyResult| strategy.estimate(Metric::Rss).and(strategy.estimate(Metric::Time)).is_some();
@@ -100,10 +108,11 @@ pub fn render(results: &Results, against: Option<&Results>) -> Result<String> {
         results,
         heading: prose::heading(results),
         gate: prose::gate(results),
+        findings: findings::shown(results),
         summary: tables::summary(results),
-        troubles: prose::troubles(results, false),
+        troubles: [prose::troubles(results, false), findings::gaps(results)].concat(),
         changes: against.map(|old| changes::between(old, results)),
-        decision: figures(charts::decision(results))?,
+        decision: figures(charts::decision(results).filter(|_| results.lone_job().is_none()))?,
         not_forecast: rest
             .iter()
             .filter(|_| !forecast.is_empty())
@@ -123,7 +132,7 @@ pub fn render(results: &Results, against: Option<&Results>) -> Result<String> {
         .into_iter()
         .flatten()
         .collect(),
-        strategies: results.strategies.iter().enumerate().map(about).collect(),
+        strategies: results.strategies.iter().enumerate().map(about).collect::<Result<_>>()?,
     };
     page.render().map_err(|error| Error::unavailable(format!("cannot render the page: {error}")))
 }

@@ -2,7 +2,7 @@
 
 use super::cells::{Cell, Table, Tone};
 use super::changes;
-use super::{prose, tables};
+use super::{findings, prose, tables};
 use crate::results::Results;
 
 /// Escapes what Markdown, HTML or a mention would act on.
@@ -38,19 +38,34 @@ fn list(items: &[String]) -> Option<String> {
     (!items.is_empty()).then(|| items.iter().map(|item| format!("- {}\n", text(item))).collect())
 }
 
+/// A code block that nothing in the text can end.
+fn code(sql: &str) -> String {
+    let longest = sql.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}sql\n{}\n{fence}\n", sql.replace(char::is_control, " "))
+}
+
+fn finding(shown: &findings::Shown) -> String {
+    let finding = shown.finding;
+    let line = finding.line.as_ref().map(|line| format!(" {}", text(line))).unwrap_or_default();
+    let statement = finding.statement.as_deref().map(code).unwrap_or_default();
+    format!("**{}**{line}\n{statement}\n{}.<br>{}\n", text(&shown.title), text(&shown.figures), text(&finding.remedy))
+}
+
 pub fn render(results: &Results, against: Option<&Results>) -> String {
+    let gate = prose::gate(results);
     let mut blocks = vec![format!("## rowgauge: {}\n", text(&prose::heading(results)))];
-    match prose::gate(results) {
-        Some((summary, open)) => {
-            blocks.extend([format!("**{}**\n", text(&summary.text))].into_iter().chain(list(&open)))
-        }
-        None => blocks.push(text(&results.verdict.sentences.join(" ")) + "\n"),
-    }
+    blocks.extend(gate.iter().map(|(summary, _)| format!("**{}**\n", text(&summary.text))));
+    blocks.extend(
+        (gate.is_none() || results.lone_job().is_some()).then(|| text(&results.verdict.sentences.join(" ")) + "\n"),
+    );
+    blocks.extend(findings::shown(results).iter().map(finding));
+    blocks.extend(gate.and_then(|(_, open)| list(&open)));
     if let Some(changes) = against.map(|old| changes::between(old, results)) {
         blocks.extend(changes.table.iter().map(table).chain(list(&changes.sentences)));
     }
     blocks.push(table(&tables::measured(results)));
-    blocks.extend(list(&prose::troubles(results, false)));
+    blocks.extend(list(&[prose::troubles(results, false), findings::gaps(results)].concat()));
     blocks.extend(tables::details(results).iter().map(table));
     blocks.join("\n")
 }

@@ -1,5 +1,6 @@
 //! Results in, text out.
 
+mod annotations;
 mod axis;
 mod cells;
 mod changes;
@@ -7,6 +8,7 @@ mod chart;
 mod charts;
 mod ci;
 pub mod files;
+mod findings;
 mod html;
 mod labels;
 mod markdown;
@@ -19,15 +21,18 @@ use std::path::Path;
 use rowgauge_io::error::{OnPath, Result, refuse};
 use rowgauge_io::files::stored;
 
-pub use self::terminal::profile as render_profile;
+pub use self::annotations::render as render_annotations;
+pub use self::terminal::{lines as render_lines, profile as render_profile};
 use crate::results::Results;
 
 /// A form that results can be rendered in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Format {
-    /// Tables that fit 100 columns.
+    /// The answer, the findings and one table, in 100 columns.
     Terminal,
+    /// The same, and then every other table.
+    Details,
     /// One page with charts, which needs no network and no script.
     Html,
     /// Tables for a pull request or a job summary.
@@ -47,7 +52,8 @@ impl Results {
             (_, Some(old)) if old.job != self.job => {
                 refuse!("these are results of different jobs: {} and {}", old.job, self.job)
             }
-            (Format::Terminal, _) => terminal::render(self, against),
+            (Format::Terminal, _) => terminal::render(self, against, false),
+            (Format::Details, _) => terminal::render(self, against, true),
             (Format::Html, _) => html::render(self, against)?,
             (Format::Markdown, _) => markdown::render(self, against),
             (_, Some(_)) => refuse!("--against works with the formats terminal, markdown and html"),

@@ -3,17 +3,36 @@
 use rowgauge_io::text::units;
 
 use super::cells::{Cell, Tone};
-use crate::results::{Outcome, Results, Status};
+use crate::results::{Check, Outcome, Results, Status};
 
 pub fn heading(results: &Results) -> String {
     let options = &results.options;
-    let mut text = format!("{} of {} on {}", results.job, options.data, results.environment.database);
+    let (data, database) = (&options.data, &results.environment.database);
+    let mut text = match results.lone_job() {
+        Some(job) => format!("{} on {data}, on {database}", job.name),
+        None => format!("{} of {data} on {database}", results.job),
+    };
     for (seconds, what) in [(options.latency, "per round trip"), (options.row_cost, "of CPU per row")] {
         if seconds > 0.0 {
             text += &format!(", with {} {what}", units::seconds(seconds));
         }
     }
     text
+}
+
+/// What was run, and at which sizes.
+pub fn extent(results: &Results) -> String {
+    let sizes = || results.strategies.iter().flat_map(|strategy| &strategy.points).map(|point| point.rows);
+    let span = match sizes().min().zip(sizes().max()) {
+        Some((least, most)) if least < most => {
+            format!(", from {} to {}", units::count(least as f64), units::rows(most))
+        }
+        Some((_, only)) => format!(", at {}", units::rows(only)),
+        None => String::new(),
+    };
+    let took =
+        results.environment.seconds.map(|seconds| format!(", in {}", units::seconds(seconds))).unwrap_or_default();
+    format!("Measured {}{span}{took}.", heading(results))
 }
 
 /// One line for the whole gate, and each check that did not pass.
@@ -33,11 +52,26 @@ pub fn gate(results: &Results) -> Option<(Cell, Vec<String>)> {
     };
     let open = results.checks.iter().filter(|check| check.status != Status::Passed);
     let label = |status| if status == Status::Failed { "FAILED" } else { "UNDECIDED" };
-    Some((
-        summary,
-        open.map(|check| format!("{} {}, {}: {}", label(check.status), check.strategy, check.subject, check.message))
-            .collect(),
-    ))
+    // Checks that say the same are told together.
+    let mut lines: Vec<(&Check, Vec<&str>, &str)> = Vec::new();
+    for check in open {
+        // The rest of a finding is shown with the findings.
+        let is_shown =
+            check.kind.is_some() && results.strategy(&check.strategy).is_some_and(|strategy| !strategy.is_built_in());
+        let message = if is_shown { check.message.lines().next().unwrap_or_default() } else { &check.message };
+        let is_same = |(other, _, said): &&mut (&Check, Vec<&str>, &str)| {
+            check.kind.is_some() && (&other.strategy, other.status, *said) == (&check.strategy, check.status, message)
+        };
+        match lines.last_mut().filter(is_same) {
+            Some((_, subjects, _)) if subjects.contains(&check.subject.as_str()) => {}
+            Some((_, subjects, _)) => subjects.push(&check.subject),
+            None => lines.push((check, vec![&check.subject], message)),
+        }
+    }
+    let line = |(check, subjects, message): &(&Check, Vec<&str>, &str)| {
+        format!("{} {}, {}: {message}", label(check.status), check.strategy, subjects.join(", "))
+    };
+    Some((summary, lines.iter().map(line).collect()))
 }
 
 /// What went wrong, a paragraph each. `evidence` adds the rows that differ, which may be the user's own.

@@ -3,6 +3,7 @@
 use rowgauge_io::text::units;
 
 use super::cells::{Cell, Table, Tone};
+use super::findings;
 use crate::results::metric::Nature;
 use crate::results::{Destination, Estimate, Growth, Metric, Outcome, Point, Results, StrategyResult, WorkUnit};
 
@@ -159,9 +160,56 @@ pub fn forecast(results: &Results) -> Option<Table> {
 
 /// The one table that opens a page. The forecast comes before the measurements, since a phone shows only the first columns.
 pub fn summary(results: &Results) -> Table {
+    if let Some(job) = results.lone_job() {
+        return sizes(results, job);
+    }
     let size = format!(" at {}", units::count(results.options.forecast as f64));
     let table = with_forecasts(with_outcome(named("", results), results), results, &[Metric::Rss, Metric::Time], &size);
-    with_metrics(with_rows(with_budget(table, results), results), results, [Metric::Rss, Metric::RowsPerSecond])
+    with_metrics(with_rows(with_budget(table, results), results), results, [Metric::Rss, Metric::RowsPerSecond]).with(
+        "findings",
+        false,
+        &results.strategies,
+        findings::kinds,
+    )
+}
+
+/// The one table of a screen: a job's sizes, or else a line for each strategy.
+pub fn overview(results: &Results) -> Table {
+    if let Some(job) = results.lone_job() {
+        return sizes(results, job);
+    }
+    let size = format!(" at {}", units::count(results.options.forecast as f64));
+    let all_ok = results.strategies.iter().all(|strategy| strategy.last_ok().is_some() && strategy.trouble().is_none());
+    let table = if all_ok { named("", results) } else { with_outcome(named("", results), results) };
+    let table = with_forecasts(table, results, &[Metric::Rss, Metric::Time], &size);
+    with_metrics(table, results, [Metric::RowsPerSecond]).with("findings", false, &results.strategies, findings::kinds)
+}
+
+/// The largest sizes that were measured, and then the forecast.
+fn sizes(results: &Results, job: &StrategyResult) -> Table {
+    const MOST_SIZES: usize = 3;
+    let measured: Vec<_> = job.ok_points().map(Some).collect();
+    let lines = [&measured[measured.len().saturating_sub(MOST_SIZES)..], &[None][..job.forecast.iter().len()]].concat();
+    let table = Table::new("").with("rows", false, &lines, |line| {
+        Some(
+            line.map_or(format!("{} (forecast)", units::count(results.options.forecast as f64)), |point| {
+                units::count(point.rows as f64)
+            })
+            .into(),
+        )
+    });
+    [Metric::Rss, Metric::Time, Metric::Statements, Metric::DbWork].into_iter().fold(table, |table, metric| {
+        table.with(&label(metric, job.work_unit_of(metric)), true, &lines, |line| match line {
+            Some(point) => Some(metric.format(point.get(metric)?).into()),
+            None => {
+                let growth = *job.growth.get(&metric)?;
+                let figure = job
+                    .estimate(metric)
+                    .map(|estimate| format!("{} {}", metric.format(estimate.value), plus_minus(estimate)));
+                Some(growth_cell(growth, metric, figure.unwrap_or(growth.to_string())))
+            }
+        })
+    })
 }
 
 /// Sets an interpreter's fixed cost apart. It is shown where some strategy is a command, which has no heap figure.

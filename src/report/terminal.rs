@@ -5,12 +5,13 @@ use rowgauge_io::text::units;
 
 use super::cells::{Cell, Column, Table, Tone};
 use super::changes;
-use super::{prose, tables};
-use crate::results::{Results, StrategyResult};
+use super::{findings, prose, tables};
+use crate::results::{Metric, Results, StrategyResult};
 
 const WIDTH: usize = 100;
 const GAP: usize = 2;
 const WIDEST_CELL: usize = 44;
+const FINDINGS_ON_A_SCREEN: usize = 5;
 
 /// A name or a message must not be able to steer the terminal.
 fn without_controls(text: &str) -> String {
@@ -86,29 +87,80 @@ fn table(table: &Table) -> String {
             + &line(part, &|column| "─".repeat(width(column)).into())
             + &rows.collect::<String>()
     };
-    format!(
-        "{}\n{}",
-        Style::new().bold().apply_to(without_controls(&table.title)),
-        parts.iter().map(part).collect::<Vec<_>>().join("\n")
-    )
+    let title = (!table.title.is_empty())
+        .then(|| format!("{}\n", Style::new().bold().apply_to(without_controls(&table.title))));
+    title.unwrap_or_default() + &parts.iter().map(part).collect::<Vec<_>>().join("\n")
 }
 
-pub fn render(results: &Results, against: Option<&Results>) -> String {
-    let mut blocks = vec![wrapped(&prose::heading(results), ""), table(&tables::measured(results))];
-    blocks.extend(tables::details(results).iter().map(table));
-    blocks.extend(prose::troubles(results, true).iter().map(|note| wrapped(note, "  ")));
+/// The title, with its line at the right edge where both fit.
+fn finding(shown: &findings::Shown) -> String {
+    const INDENT: &str = "     ";
+    let finding = shown.finding;
+    let title = wrapped(&shown.title, "   ");
+    let line = finding.line.as_deref().map(without_controls).unwrap_or_default();
+    let room = WIDTH.checked_sub(measure_text_width(title.trim_end()) + GAP + measure_text_width(&line));
+    let mut text = Style::new().bold().apply_to(title.trim_end()).to_string();
+    if !line.is_empty() {
+        text += &room.map_or(format!("\n{INDENT}"), |room| " ".repeat(room + GAP));
+        text += &Style::new().cyan().apply_to(line).to_string();
+    }
+    let statement =
+        finding.statement.as_deref().map(|statement| shortened(&findings::brief(statement), WIDTH - INDENT.len()));
+    let parts = statement.iter().chain([&shown.figures, &finding.remedy]);
+    parts.fold(text + "\n", |text, part| text + &wrapped(&format!("{INDENT}{part}"), INDENT))
+}
+
+pub fn render(results: &Results, against: Option<&Results>, details: bool) -> String {
+    let (gate, all) = (prose::gate(results), findings::shown(results));
+    let mut blocks = Vec::new();
+    blocks.extend(
+        (gate.is_none() || results.lone_job().is_some()).then(|| wrapped(&results.verdict.sentences.join(" "), "")),
+    );
+    let (first, rest) = all.split_at(if details { all.len() } else { all.len().min(FINDINGS_ON_A_SCREEN) });
+    let more = (!rest.is_empty()).then(|| format!("And {} more: see --details.\n", rest.len()));
+    blocks.extend((!all.is_empty()).then(|| first.iter().map(finding).chain(more).collect()));
+    let notes = [prose::troubles(results, true), findings::gaps(results)].concat();
+    blocks.extend((!notes.is_empty()).then(|| notes.iter().map(|note| wrapped(note, "  ")).collect()));
+    if details {
+        blocks.extend([tables::measured(results)].iter().chain(&tables::details(results)).map(table));
+        let own = results.strategies.iter().flat_map(|strategy| findings::tables(results, strategy, findings::brief));
+        blocks.extend(own.map(|own| table(&own)));
+    } else {
+        let asked_for = [tables::churn(results), tables::confirmed(results)];
+        blocks.extend([tables::overview(results)].iter().chain(asked_for.iter().flatten()).map(table));
+    }
     if let Some(changes) = against.map(|old| changes::between(old, results)) {
         blocks.extend(changes.table.iter().map(table));
         blocks.extend((!changes.sentences.is_empty()).then(|| wrapped(&changes.sentences.join(" "), "")));
     }
-    blocks.push(match prose::gate(results) {
-        Some((summary, open)) => {
-            open.iter().map(|line| wrapped(line, "  ")).collect::<String>()
-                + &painted(&summary.text, summary.tone)
-                + "\n"
-        }
-        None => wrapped(&results.verdict.sentences.join(" "), ""),
-    });
+    blocks.push(wrapped(&prose::extent(results), ""));
+    blocks.extend(gate.map(|(summary, open)| {
+        open.iter().map(|line| wrapped(line, "  ")).collect::<String>() + &painted(&summary.text, summary.tone) + "\n"
+    }));
+    blocks.join("\n")
+}
+
+/// The statements, locks and lines of a run's one strategy.
+pub fn lines(results: &Results) -> String {
+    let Some((strategy, point)) = results.strategies.first().and_then(|only| Some((only, only.last_ok()?))) else {
+        return String::new();
+    };
+    let rss = point.get(Metric::Rss).map(units::bytes).unwrap_or_default();
+    let mut blocks = vec![wrapped(&format!("{} at {}: peak RSS {rss}", strategy.name, units::rows(point.rows)), "")];
+    blocks.extend(findings::tables(results, strategy, findings::brief).iter().map(table));
+    let gaps = [
+        point
+            .sql
+            .as_ref()
+            .and_then(|sql| sql.not_measured.as_ref())
+            .map(|reason| format!("Statements are missing, since {reason}.")),
+        strategy
+            .lines
+            .as_ref()
+            .and_then(|lines| lines.not_found.as_ref())
+            .map(|reason| format!("No lines are named, since {reason}.")),
+    ];
+    blocks.extend(gaps.iter().flatten().map(|gap| wrapped(gap, "")));
     blocks.join("\n")
 }
 

@@ -1,5 +1,6 @@
 //! What a sweep found: the contents of `results.json`.
 
+mod findings;
 mod lines;
 pub(crate) mod metric;
 mod sql_activity;
@@ -8,10 +9,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+use rowgauge_io::db::Engine;
 use rowgauge_io::error::Result;
 use rowgauge_io::files::stored;
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::findings::{Finding, FindingCost, FindingKind, IndexProof, Measure, Statement, StatementLimits};
 pub use self::lines::{Lines, MemoryLine, Place, StatementSpan, Timeline};
 pub use self::metric::{Growth, Metric, WorkUnit};
 pub use self::sql_activity::{Blocks, SqlActivity, TableLock, Usage, WritingTransaction};
@@ -63,6 +66,12 @@ pub struct RunOptions {
     pub(crate) on_server: bool,
     /// The dataset, table or query.
     pub data: String,
+    /// The table whose rows a size counts, where the job is about more than that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+    /// The most that the database takes in one statement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub statement_limits: Option<StatementLimits>,
     /// The rows that forecasts are made for.
     pub forecast: u64,
     /// The memory budget, in bytes of RSS.
@@ -92,6 +101,9 @@ pub struct Environment {
     pub machine: String,
     /// When the run began, in UTC.
     pub started: String,
+    /// The seconds that the run took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
     /// Whether the measured code was built without optimisation, which makes its times meaningless.
     pub debug_build: bool,
 }
@@ -142,6 +154,21 @@ pub struct StrategyResult {
     /// The distinct statements that it ran, with `?` for values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sql: Vec<String>,
+    /// Its causes of trouble at scale, the costliest first.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    /// The kinds of finding that could not be ruled out, each with the reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub undecided: BTreeMap<FindingKind, String>,
+    /// Why its figures say nothing of production, if it did no more work on more rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown_nothing: Option<String>,
+    /// Its statements at the largest size, the slowest first.
+    #[serde(default)]
+    pub statements: Vec<Statement>,
+    /// The indexes that ended a scan, by the statement.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub index_proofs: BTreeMap<String, IndexProof>,
     /// What was not compared with the reference, since two runs of that differ in it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
@@ -333,6 +360,9 @@ pub struct Check {
     pub subject: String,
     #[serde(skip)]
     pub(crate) metric: Option<Metric>,
+    /// The kind of finding that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<FindingKind>,
     /// The result.
     pub status: Status,
     /// The figures behind it.
@@ -367,6 +397,14 @@ impl Results {
         Ok(results)
     }
 
+    /// The one strategy, if this is a run of the user's own job in only one way.
+    pub(crate) fn lone_job(&self) -> Option<&StrategyResult> {
+        match &self.strategies[..] {
+            [only] if self.job == "custom" => Some(only),
+            _ => None,
+        }
+    }
+
     /// The strategy of this name.
     pub fn strategy(&self, name: &str) -> Option<&StrategyResult> {
         self.strategies.iter().find(|strategy| strategy.name == name)
@@ -396,7 +434,18 @@ impl Results {
     }
 }
 
+impl RunOptions {
+    pub(crate) fn engine(&self) -> Option<Engine> {
+        Engine::ALL.into_iter().find(|engine| engine.to_string() == self.engine)
+    }
+}
+
 impl StrategyResult {
+    /// Only a built-in strategy comes with advice on when to choose it.
+    pub(crate) fn is_built_in(&self) -> bool {
+        !self.choose.is_empty()
+    }
+
     /// The points whose trials finished with the right result.
     pub fn ok_points(&self) -> impl DoubleEndedIterator<Item = &Point> + Clone {
         self.points.iter().filter(|point| point.outcome == Outcome::Ok)

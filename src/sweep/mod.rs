@@ -4,6 +4,7 @@ mod call_sites;
 mod confirm;
 #[allow(dead_code)]
 mod explain;
+mod prove_index;
 mod sizes;
 
 use std::collections::BTreeMap;

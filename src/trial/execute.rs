@@ -202,6 +202,15 @@ impl Runner {
         }
         if purpose.is_counting() {
             trial.figures.extend(observed.figures);
+            if let Some(sql) =
+                trial.activity.as_ref().filter(|sql| sql.not_measured.is_none() && !strategy.is_built_in())
+            {
+                let calls = sql.statements.values().map(|usage| usage.calls as f64).sum();
+                trial.figures.entry(Metric::Statements).or_insert(calls);
+                trial.figures.extend(
+                    sql.longest_transaction.iter().map(|longest| (Metric::LongestTransaction, longest.seconds)),
+                );
+            }
             match cache.as_mut().map(|keys| keys.0.memory()).transpose() {
                 Ok(Some(Some(bytes))) => *trial.figures.entry(Metric::ServerMemory).or_default() += bytes as f64,
                 // Without Redis's share the sum would be wrong.

@@ -139,6 +139,11 @@ impl Fixture {
         self.working.lend(start, reader, || ScratchDb::new(runner.data.server.as_ref(), &runner.folder))
     }
 
+    /// The indexes that might end a statement's scan.
+    pub fn index_candidates(&self, statement: &str, scanned: Option<&str>) -> Result<Vec<String>> {
+        super::index::candidates(self.start_url(), statement, scanned)
+    }
+
     fn is_on_scratch_server(&self) -> bool {
         !self.is_own() && self.url.engine().is_server()
     }

@@ -7,6 +7,7 @@ mod digest;
 mod execute;
 pub mod fence;
 mod fixture;
+mod index;
 mod observe;
 mod reference;
 mod runner;

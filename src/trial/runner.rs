@@ -18,7 +18,7 @@ use super::{Purpose, Trial};
 use crate::dataset::data::Data;
 use crate::job::{COPY_TABLE, JobName, Need, RowCost, Strategy, Task};
 use crate::meter::watch::Limits;
-use crate::results::{Destination, Outcome};
+use crate::results::{Destination, Outcome, SqlActivity};
 
 pub struct Runner {
     pub job: JobName,
@@ -51,6 +51,22 @@ impl Runner {
         }
         self.output_files(strategy).iter().for_each(|file| _ = fs::remove_file(file));
         Ok(trial)
+    }
+
+    /// The statements of a trial on a copy that has one more index. None if it cannot have that, or the trial fails.
+    pub fn count_with_index(
+        &self,
+        fixture: &mut Fixture,
+        strategy: &Strategy,
+        index: &str,
+    ) -> Result<Option<SqlActivity>> {
+        fixture.fresh_copy(self, None)?;
+        if !fixture.working.change(index)? {
+            return Ok(None);
+        }
+        let (trial, _) = self.run_alone(fixture, strategy, &Purpose::Counting)?;
+        self.output_files(strategy).iter().for_each(|file| _ = fs::remove_file(file));
+        Ok(trial.activity.filter(|_| trial.outcome == Outcome::Ok))
     }
 
     /// Leaves its output in place. Also returns whether it may have written to the database.

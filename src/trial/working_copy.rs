@@ -11,6 +11,7 @@ pub struct WorkingCopy {
     database: Option<ScratchDb>,
     /// Its write mark as it was copied, where that was taken.
     mark: Option<String>,
+    /// Whether the next trial can have it as it is.
     is_fresh: bool,
     /// The strategies that have been seen to write.
     writers: HashSet<String>,
@@ -45,6 +46,17 @@ impl WorkingCopy {
             self.writers.insert(strategy.to_owned());
         }
         Ok(!self.is_fresh)
+    }
+
+    /// Changes the copy that has just been lent, and keeps it for the next trial. False if the database refuses.
+    pub fn change(&mut self, sql: &str) -> Result<bool> {
+        let Some(database) = &self.database else { return Ok(false) };
+        if database.connect()?.run(sql).is_err() {
+            return Ok(false);
+        }
+        database.settle()?;
+        (self.is_fresh, self.mark) = (true, None);
+        Ok(true)
     }
 
     /// Takes the database as it is.

@@ -31,7 +31,7 @@ fn forecast(strategy: &StrategyResult, metric: Metric) -> Option<f64> {
 }
 
 /// Two significant digits, since these follow "about".
-fn rough(value: f64) -> f64 {
+pub(super) fn rough(value: f64) -> f64 {
     let step = 10f64.powf(value.log10().floor() - 1.0);
     if value > 0.0 { (value / step).round() * step } else { 0.0 }
 }
@@ -229,7 +229,7 @@ impl Judge<'_> {
 }
 
 /// Rounds in the unit that the value is shown in.
-fn rough_in_unit(metric: Metric, value: f64) -> f64 {
+pub(super) fn rough_in_unit(metric: Metric, value: f64) -> f64 {
     let unit = match (metric, value) {
         (Metric::Time, 172_800.0..) => 86_400.0,
         (Metric::Time, 7200.0..) => 3600.0,

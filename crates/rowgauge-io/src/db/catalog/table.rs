@@ -50,6 +50,14 @@ pub trait Catalog {
         Ok(Vec::new())
     }
 
+    /// The first column of each of a table's foreign keys. None are needed where the database indexes them itself.
+    fn referencing_columns(&self, _db: &Db, _table: &Table) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// The most parameters, and the most bytes, of one statement.
+    fn statement_limits(&self, db: &Db) -> Result<(u64, u64)>;
+
     /// Why this user would see only a part of a table, if so.
     fn why_partly_hidden(&self, _db: &Db, _table: &Table) -> Result<Option<&'static str>> {
         Ok(None)

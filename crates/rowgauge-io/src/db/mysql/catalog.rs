@@ -105,6 +105,10 @@ impl Catalog for Mysql {
         Ok(Some(table))
     }
 
+    fn statement_limits(&self, db: &Db) -> Result<(u64, u64)> {
+        Ok((u16::MAX.into(), db.number("SELECT @@max_allowed_packet", &[])?.unwrap_or_default().unsigned_abs()))
+    }
+
     fn name_queries(&self) -> [&'static str; 2] {
         [TABLE_NAMES, VIEW_NAMES]
     }

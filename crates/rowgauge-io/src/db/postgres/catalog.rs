@@ -79,6 +79,17 @@ impl Catalog for Postgres {
         db.list(OTHERS, &[])
     }
 
+    fn referencing_columns(&self, db: &Db, table: &Table) -> Result<Vec<String>> {
+        const COLUMNS: &str =
+            "SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+            WHERE contype = 'f' AND conrelid = to_regclass(\0) ORDER BY attnum";
+        db.list(COLUMNS, &[table.quoted.as_str().into()])
+    }
+
+    fn statement_limits(&self, _: &Db) -> Result<(u64, u64)> {
+        Ok((u16::MAX.into(), 1 << 30))
+    }
+
     fn name_queries(&self) -> [&'static str; 2] {
         [TABLE_NAMES, VIEW_NAMES]
     }

@@ -81,6 +81,15 @@ impl Catalog for Sqlite {
         Ok(Some(table))
     }
 
+    fn referencing_columns(&self, db: &Db, table: &Table) -> Result<Vec<String>> {
+        db.list("SELECT \"from\" FROM pragma_foreign_key_list(?) WHERE seq = 0", &[table.name.as_str().into()])
+    }
+
+    /// As it is built by default. Debian's build takes 250,000 parameters.
+    fn statement_limits(&self, _: &Db) -> Result<(u64, u64)> {
+        Ok((32_766, 1_000_000_000))
+    }
+
     fn name_queries(&self) -> [&'static str; 2] {
         [TABLE_NAMES, VIEW_NAMES]
     }

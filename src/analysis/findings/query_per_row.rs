@@ -1,0 +1,56 @@
+//! A statement that is sent for each row, or for every few.
+
+use rowgauge_io::text::units;
+
+use super::series::StatementSeries;
+use super::{Evidence, Search, scaled_seconds};
+use crate::results::{Finding, FindingCost, FindingKind, Measure, Metric};
+
+/// This many rows are a page. Fewer are a few.
+const PAGE_ROWS: u64 = 50;
+/// A job may send a statement this many times for each of its pages, such as to note its progress.
+const CALLS_FOR_A_PAGE: u64 = 4;
+
+pub fn search(evidence: &Evidence) -> Search {
+    let (mut search, Some(&(point, sql))) = (Search::default(), evidence.sizes.last()) else {
+        return Search::default();
+    };
+    let is_paged = |statement: &&StatementSeries| statement.last().rows >= PAGE_ROWS * statement.last().calls;
+    let pages = evidence.statements.iter().filter(is_paged).map(|statement| statement.last().calls).max().unwrap_or(0);
+    for statement in evidence.statements.iter().filter(|statement| statement.is_query() && !is_paged(statement)) {
+        let calls = statement.last().calls;
+        // A batch is many calls that wait for no answer. On SQLite, where nothing waits, it is many writes in one transaction.
+        let is_batched = match point.get(Metric::RoundTrips) {
+            Some(round_trips) if evidence.options.on_server => round_trips * (CALLS_FOR_A_PAGE as f64) < calls as f64,
+            _ => {
+                statement.is_write()
+                    && sql.longest_transaction.as_ref().is_some_and(|longest| longest.rows >= PAGE_ROWS)
+            }
+        };
+        if calls * PAGE_ROWS < point.rows || calls <= CALLS_FOR_A_PAGE * pages || is_batched {
+            continue;
+        }
+        let trend = statement.trend(Measure::Calls);
+        match trend.follows_rows().zip(trend.at(evidence.forecast())) {
+            Some((true, forecast)) => {
+                let seconds = scaled_seconds(evidence, statement, &trend);
+                let verb = if statement.is_write() { "write" } else { "query" };
+                let summary = format!("It sends a {verb} for each row.");
+                let time =
+                    seconds.map(|seconds| format!(", {} of waiting", units::seconds(seconds))).unwrap_or_default();
+                search.found.push(Finding {
+                    evidence: evidence.at_largest(&format!("{} calls", units::count(calls as f64))),
+                    cost: FindingCost {
+                        text: format!("{} calls{time}", units::count(forecast)),
+                        seconds,
+                        ..FindingCost::default()
+                    },
+                    ..evidence.finding(FindingKind::QueryPerRow, Some(statement.text), summary)
+                });
+            }
+            _ if trend.follows_rows().is_none() => search.doubt("the growth of the calls", statement.text),
+            _ => {}
+        }
+    }
+    search
+}
