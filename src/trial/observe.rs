@@ -39,7 +39,6 @@ pub struct Watching {
 }
 
 /// The ways out of a fence that lead to the scratch database.
-#[allow(dead_code)]
 pub struct Fenced {
     /// Listening TCP or Unix sockets.
     pub listeners: Vec<OwnedFd>,
@@ -54,10 +53,8 @@ pub struct Observed {
     /// Whether it reached the database. None if that could not be seen.
     pub touched: Option<bool>,
     /// Of a counting trial on a server.
-    #[allow(dead_code)]
     pub sql: Option<SqlActivity>,
     /// The seconds since the start, and the rows delivered to the client by then.
-    #[allow(dead_code)]
     pub delivered: Vec<(f32, u64)>,
 }
 

@@ -185,6 +185,7 @@ impl Lexer {
             (State::Prefix(b'.'), b'0'..=b'9') => self.state = State::Number { after_exponent: false },
             (State::Prefix(symbol), _) => end_before(self, Token::Symbol(symbol), emit),
             (State::TwoDashes | State::LineComment, b'\n') => self.end(Token::Space, 1, emit),
+            (State::LineComment, b'\r') if let Syntax::Postgres { .. } = self.syntax => self.end(Token::Space, 1, emit),
             (State::TwoDashes, ..=b' ') => self.state = State::LineComment,
             (State::TwoDashes, _) => {
                 emit(Token::Symbol(b'-'), self.start..self.start + 1);

@@ -7,5 +7,5 @@ mod transaction;
 
 pub use self::ledger::{Ledger, StatementId};
 pub use self::lexer::Syntax;
-pub use self::text::{Normalizer, normalize};
+pub use self::text::{Text, is_among, normalize};
 pub use self::transaction::Transactions;

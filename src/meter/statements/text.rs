@@ -15,8 +15,8 @@ const NAMING_VERBS: [&str; 10] =
 const DRIVER_CASTS: [&str; 9] =
     ["timestamptz", "timestamp", "date", "time", "interval", "bytea", "uuid", "jsonb", "json"];
 
-fn is_among(word: &[u8], words: &[&str]) -> bool {
-    words.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()))
+pub fn is_among(word: impl AsRef<[u8]>, words: &[&str]) -> bool {
+    words.iter().any(|other| word.as_ref().eq_ignore_ascii_case(other.as_bytes()))
 }
 
 /// The text of one statement.
@@ -25,27 +25,6 @@ pub fn normalize(syntax: Syntax, sql: &[u8]) -> String {
     lexer.feed(sql, &mut |token, _| text.push(token));
     lexer.finish(&mut |token, _| text.push(token));
     text.finish()
-}
-
-/// Gives the text of each of several statements, as their bytes arrive. It splits at every `;` outside brackets.
-pub struct Normalizer {
-    lexer: Lexer,
-    text: Text,
-}
-
-impl Normalizer {
-    pub fn new(syntax: Syntax) -> Normalizer {
-        Normalizer { lexer: Lexer::new(syntax), text: Text::default() }
-    }
-
-    pub fn feed(&mut self, sql: &[u8], each: &mut impl FnMut(String)) {
-        self.lexer.feed(sql, &mut |token, _| self.text.push_or_split(token, each));
-    }
-
-    pub fn finish(mut self, each: &mut impl FnMut(String)) {
-        self.lexer.finish(&mut |token, _| self.text.push_or_split(token, each));
-        self.text.split(each);
-    }
 }
 
 /// The last token that was kept, as far as it bears on the next.
@@ -74,8 +53,9 @@ struct List {
     is_folded: bool,
 }
 
+/// Builds the text of one statement from its tokens.
 #[derive(Default)]
-struct Text {
+pub struct Text {
     text: Vec<u8>,
     last: Last,
     wants_space: bool,
@@ -89,22 +69,12 @@ struct Text {
 }
 
 impl Text {
-    fn push_or_split(&mut self, token: Token, each: &mut impl FnMut(String)) {
-        if token == Token::Symbol(b';') && self.depth == 0 { self.split(each) } else { self.push(token) }
-    }
-
-    fn split(&mut self, each: &mut impl FnMut(String)) {
-        if !self.text.is_empty() {
-            each(std::mem::take(self).finish());
-        }
-    }
-
-    fn finish(self) -> String {
+    pub fn finish(self) -> String {
         let text = String::from_utf8_lossy(&self.text);
         text.trim_end_matches([';', ' ']).to_owned() + if self.is_cut { " …" } else { "" }
     }
 
-    fn push(&mut self, token: Token) {
+    pub fn push(&mut self, token: Token) {
         match token {
             Token::Symbol(b'(' | b'[') => self.depth = self.depth.saturating_add(1),
             Token::Symbol(b')' | b']') => self.depth = self.depth.saturating_sub(1),
@@ -231,11 +201,11 @@ mod tests {
     const POSTGRES: Syntax = Syntax::Postgres { backslashes: false };
     const MYSQL: Syntax = Syntax::Mysql { backslashes: true };
 
-    fn split(syntax: Syntax, pieces: &[&[u8]]) -> Vec<String> {
-        let (mut normalizer, mut texts) = (Normalizer::new(syntax), Vec::new());
-        pieces.iter().for_each(|piece| normalizer.feed(piece, &mut |text| texts.push(text)));
-        normalizer.finish(&mut |text| texts.push(text));
-        texts
+    fn in_pieces(syntax: Syntax, pieces: &[&[u8]]) -> String {
+        let (mut lexer, mut text) = (Lexer::new(syntax), Text::default());
+        pieces.iter().for_each(|piece| lexer.feed(piece, &mut |token, _| text.push(token)));
+        lexer.finish(&mut |token, _| text.push(token));
+        text.finish()
     }
 
     #[test]
@@ -301,11 +271,6 @@ mod tests {
         );
     }
 
-    #[test]
-    fn several_statements_are_split() {
-        assert_eq!(split(POSTGRES, &[b"BEGIN; ;SEL", b"ECT ';' ; -- end"]), ["BEGIN", "SELECT ?"]);
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
 
@@ -316,7 +281,7 @@ mod tests {
         ) {
             let (start, end) = sql.as_bytes().split_at(cut.min(sql.len()));
             for syntax in [POSTGRES, MYSQL, Syntax::Sqlite] {
-                prop_assert_eq!(split(syntax, &[start, end]), split(syntax, &[sql.as_bytes()]));
+                prop_assert_eq!(in_pieces(syntax, &[start, end]), normalize(syntax, sql.as_bytes()));
             }
         }
 
@@ -324,7 +289,7 @@ mod tests {
         fn no_string_reaches_the_text(value in r#"[-'"`\\;()$/*# \nsecret]{0,20}"#) {
             let doubled = value.replace('\'', "''");
             for (syntax, quoted) in [(POSTGRES, &doubled), (Syntax::Sqlite, &doubled), (MYSQL, &doubled.replace('\\', "\\\\"))] {
-                prop_assert_eq!(split(syntax, &[format!("SET a = '{quoted}', b = 1").as_bytes()]), ["SET a = ?, b = ?"]);
+                prop_assert_eq!(normalize(syntax, format!("SET a = '{quoted}', b = 1").as_bytes()), "SET a = ?, b = ?");
             }
         }
     }

@@ -14,11 +14,10 @@ mod peer;
 mod postgres;
 mod protocol;
 mod pump;
-#[allow(dead_code)]
 mod recorder;
 mod relay;
-#[allow(dead_code)]
 mod sampler;
+mod script;
 #[cfg(test)]
 mod tests;
 

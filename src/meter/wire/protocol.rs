@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rowgauge_io::db::url::{Endpoint, Server};
+use rowgauge_io::db::{Access, Db, DbUrl};
 use rowgauge_io::text::secret;
 
 use super::link::Link;
@@ -31,6 +32,11 @@ pub enum Clients {
 impl Route {
     pub fn is_fenced(&self) -> bool {
         matches!(self.clients, Clients::Fenced { .. })
+    }
+
+    /// For what the relay asks before the trial starts.
+    pub fn own_session(&self) -> rowgauge_io::Result<Db> {
+        Db::connect(&DbUrl::Server(Box::new(self.server.clone())), Access::ReadOnly)
     }
 
     pub fn password(&self) -> Option<String> {

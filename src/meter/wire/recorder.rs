@@ -1,6 +1,7 @@
 //! What the decoders of one trial have seen, over all its sessions.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rowgauge_io::db::cost::SessionCost;
@@ -32,6 +33,26 @@ pub struct Sample {
     stratum: usize,
 }
 
+/// Something that could not be seen.
+pub enum Gap {
+    Undecoded,
+    UnknownStatement,
+    Procedure,
+    Locks,
+}
+
+/// What a session has named, such as its prepared statements. Past a limit they are forgotten.
+pub struct Names<K, V>(pub HashMap<K, V>);
+
+impl<K: Hash + Eq, V> Names<K, V> {
+    pub fn insert(&mut self, name: K, value: V) {
+        if self.0.len() >= 200_000 {
+            self.0.clear();
+        }
+        self.0.insert(name, value);
+    }
+}
+
 impl Recorder {
     pub fn new(scratch: Option<&str>, source: Option<&str>) -> Recorder {
         let alias = scratch.map(|scratch| (scratch.to_owned(), source.unwrap_or("scratch").to_owned()));
@@ -44,6 +65,15 @@ impl Recorder {
             Some((scratch, shown)) if text.contains(scratch) => self.ledger.statement(&text.replace(scratch, shown)),
             _ => self.ledger.statement(text),
         }
+    }
+
+    pub fn missed(&self, gap: Gap) {
+        self.ledger.not_measured(match gap {
+            Gap::Undecoded => "some of what it sent to the server could not be decoded",
+            Gap::UnknownStatement => "it ran a prepared statement whose SQL was not seen",
+            Gap::Procedure => "it called a procedure, whose transactions and locks cannot be seen",
+            Gap::Locks => "the locks that some of its statements took could not be read",
+        });
     }
 
     fn samplers(&self) -> MutexGuard<'_, HashMap<StatementId, Sampler>> {

@@ -1,7 +1,8 @@
 //! A session can name any database of its server. Behind the fence, each command that names the source gets the copy.
 
-use mysql_common::constants::{CapabilityFlags, Command};
+use mysql_common::constants::CapabilityFlags;
 
+use super::packets::command::*;
 use super::packets::{self, FULL_PACKET, HEADER, packets};
 use super::rename::Renamer;
 use crate::meter::wire::frames::{Frames, Part};
@@ -9,19 +10,6 @@ use crate::meter::wire::protocol::Guard;
 
 /// A command is read whole before it is passed on. MySQL's own limit is a quarter of this, unless it is raised.
 const LONGEST_COMMAND: usize = 256 << 20;
-
-const INIT_DB: u8 = Command::COM_INIT_DB as u8;
-const QUERY: u8 = Command::COM_QUERY as u8;
-const PREPARE: u8 = Command::COM_STMT_PREPARE as u8;
-const CHANGE_USER: u8 = Command::COM_CHANGE_USER as u8;
-const FOR_THE_WHOLE_SERVER: [Command; 5] = [
-    Command::COM_CREATE_DB,
-    Command::COM_DROP_DB,
-    // It was COM_SHUTDOWN, and on MariaDB still is.
-    Command::COM_DEPRECATED_1,
-    Command::COM_BINLOG_DUMP,
-    Command::COM_BINLOG_DUMP_GTID,
-];
 
 pub struct SourceGuard {
     renamer: Renamer,
@@ -49,7 +37,7 @@ impl SourceGuard {
         let redirected = match &command[..] {
             [INIT_DB, name @ ..] => [&[INIT_DB], self.renamer.default_database(name)].concat(),
             // Every user is the relay's, so all that is left of the change is a fresh session.
-            [CHANGE_USER, ..] => vec![Command::COM_RESET_CONNECTION as u8],
+            [CHANGE_USER, ..] => vec![RESET_CONNECTION],
             [QUERY | PREPARE, ..] => {
                 let sql = packets::sql(&command, self.capabilities).ok_or("query attributes that it cannot read")?;
                 match self.renamer.rewrite(sql)? {
@@ -57,7 +45,7 @@ impl SourceGuard {
                     None => command,
                 }
             }
-            [first, ..] if FOR_THE_WHOLE_SERVER.iter().any(|other| *other as u8 == *first) => {
+            [CREATE_DB | DROP_DB | SHUTDOWN | BINLOG_DUMP | BINLOG_DUMP_GTID, ..] => {
                 return Err("a command for the whole server");
             }
             _ => command,

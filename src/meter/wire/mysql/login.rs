@@ -34,7 +34,6 @@ const SEND_PASSWORD: u8 = 4;
 /// What the client and the server have agreed on.
 pub struct Agreed {
     pub capabilities: Flags,
-    pub mariadb: MariadbCapabilities,
     pub status: StatusFlags,
     pub version: String,
     /// The database that the client named.
@@ -197,7 +196,7 @@ pub fn log_in(client: &mut Link, route: &Route) -> io::Result<Option<(Link, Agre
     client.write(&verdict)?;
     Ok(completion.map(|Completion { status, .. }| {
         let (version, database) = (String::from_utf8_lossy(&greeting.version).into(), response.database.map(Vec::from));
-        (server, Agreed { capabilities: response.capabilities, mariadb: response.mariadb, status, version, database })
+        (server, Agreed { capabilities: response.capabilities, status, version, database })
     }))
 }
 

@@ -1,6 +1,6 @@
 //! How MySQL's packets are laid out: a length, a sequence number and a payload.
 
-use mysql_common::constants::{CapabilityFlags, ColumnType, Command, StatusFlags};
+use mysql_common::constants::{CapabilityFlags, ColumnType, StatusFlags};
 
 use crate::meter::wire::frames::{Fields, Frames};
 
@@ -12,6 +12,30 @@ pub const FULL_PACKET: usize = 0xff_ffff;
 pub const OK: u8 = 0;
 pub const EOF: u8 = 0xfe;
 pub const ERROR: u8 = 0xff;
+
+/// The first bytes of the client's payloads.
+pub mod command {
+    use mysql_common::constants::Command::*;
+
+    pub const QUIT: u8 = COM_QUIT as u8;
+    pub const INIT_DB: u8 = COM_INIT_DB as u8;
+    pub const QUERY: u8 = COM_QUERY as u8;
+    pub const FIELD_LIST: u8 = COM_FIELD_LIST as u8;
+    pub const CREATE_DB: u8 = COM_CREATE_DB as u8;
+    pub const DROP_DB: u8 = COM_DROP_DB as u8;
+    pub const SHUTDOWN: u8 = COM_DEPRECATED_1 as u8;
+    pub const PROCESS_INFO: u8 = COM_PROCESS_INFO as u8;
+    pub const CHANGE_USER: u8 = COM_CHANGE_USER as u8;
+    pub const BINLOG_DUMP: u8 = COM_BINLOG_DUMP as u8;
+    pub const BINLOG_DUMP_GTID: u8 = COM_BINLOG_DUMP_GTID as u8;
+    pub const PREPARE: u8 = COM_STMT_PREPARE as u8;
+    pub const EXECUTE: u8 = COM_STMT_EXECUTE as u8;
+    pub const BULK_EXECUTE: u8 = COM_STMT_BULK_EXECUTE as u8;
+    pub const LONG_DATA: u8 = COM_STMT_SEND_LONG_DATA as u8;
+    pub const CLOSE: u8 = COM_STMT_CLOSE as u8;
+    pub const FETCH: u8 = COM_STMT_FETCH as u8;
+    pub const RESET_CONNECTION: u8 = COM_RESET_CONNECTION as u8;
+}
 
 pub fn payload_length(&[low, middle, high, _]: &[u8; HEADER]) -> usize {
     u32::from_le_bytes([low, middle, high, 0]) as usize
@@ -36,7 +60,7 @@ pub fn packets(sequence: u8, payload: &[u8]) -> Vec<u8> {
 pub fn query(sql: &str, capabilities: CapabilityFlags) -> Vec<u8> {
     // A client that agreed on query attributes must say that it sends none.
     let attributes: &[u8] = if capabilities.contains(CapabilityFlags::CLIENT_QUERY_ATTRIBUTES) { &[0, 1] } else { &[] };
-    [&[Command::COM_QUERY as u8], attributes, sql.as_bytes()].concat()
+    [&[command::QUERY], attributes, sql.as_bytes()].concat()
 }
 
 impl<'a> Fields<'a> {
@@ -79,7 +103,7 @@ impl Completion {
 /// The SQL in the payload of a COM_QUERY or COM_STMT_PREPARE.
 pub fn sql(payload: &[u8], capabilities: CapabilityFlags) -> Option<&[u8]> {
     let mut fields = Fields(payload);
-    if fields.byte()? == Command::COM_QUERY as u8 && capabilities.contains(CapabilityFlags::CLIENT_QUERY_ATTRIBUTES) {
+    if fields.byte()? == command::QUERY && capabilities.contains(CapabilityFlags::CLIENT_QUERY_ATTRIBUTES) {
         skip_attributes(&mut fields)?;
     }
     Some(fields.0)

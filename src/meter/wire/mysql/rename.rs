@@ -8,6 +8,7 @@ use memchr::memmem;
 use mysql_common::constants::StatusFlags;
 
 use crate::meter::statements::Syntax;
+use crate::meter::statements::is_among;
 use crate::meter::statements::lexer::{Lexer, Token};
 
 const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "performance_schema", "mysql", "sys"];
@@ -22,10 +23,6 @@ pub struct Renamer {
 
 /// A range of the SQL, and what takes its place.
 type Edit = (Range<usize>, String);
-
-fn is_among(word: &[u8], words: &[&str]) -> bool {
-    words.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()))
-}
 
 impl Renamer {
     pub fn new<'a>(names: impl Iterator<Item = &'a [u8]>, scratch: &str, status: StatusFlags) -> Renamer {

@@ -12,6 +12,8 @@ macro_rules! on {
     )+ };
 }
 
+mod decoding;
+mod fuzzing;
 mod logging_in;
 
 use std::io::Write;
@@ -57,7 +59,10 @@ impl Site {
 
     fn list(&self, query: &str) -> Vec<String> {
         let mut values = Vec::new();
-        let mut keep = |row: &[rowgauge_io::row::Value]| Ok(values.extend(row.first().map(ToString::to_string)));
+        let mut keep = |row: &[rowgauge_io::row::Value]| {
+            values.extend(row.first().map(ToString::to_string));
+            Ok(())
+        };
         Db::open(&self.url).unwrap().query(query, &[], &mut keep).unwrap();
         values
     }
@@ -88,13 +93,23 @@ struct Relayed<'a> {
 
 impl<'a> Relayed<'a> {
     fn start(site: &'a Site, url: &str, clients: Clients) -> Relayed<'a> {
+        Relayed::with(site, url, clients, true)
+    }
+
+    /// A timed trial's relay, behind a fence.
+    fn without_decoder(site: &'a Site) -> Relayed<'a> {
+        Relayed::with(site, &site.url, Clients::Fenced { source_database: None }, false)
+    }
+
+    fn with(site: &'a Site, url: &str, clients: Clients, decodes: bool) -> Relayed<'a> {
         let server = url.parse::<DbUrl>().unwrap().server().unwrap().clone();
         let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
         let address = listener.local_addr().unwrap();
         let socket = UnixListener::bind(folder.path().join(format!(".s.PGSQL.{}", address.port()))).unwrap();
         let recorder = Arc::new(Recorder::new(Some(&site.name), None));
         let url = server.through_relay(address).reveal();
-        let protocol = super::protocol(&Route { server, clients, recorder: Some(recorder.clone()) }).unwrap();
+        let protocol =
+            super::protocol(&Route { server, clients, recorder: decodes.then(|| recorder.clone()) }).unwrap();
         let relay = Relay::start(vec![listener.into(), socket.into()], protocol, Duration::ZERO, Instant::now());
         Relayed { site, relay: relay.unwrap(), recorder, address, folder, url }
     }
@@ -123,7 +138,7 @@ impl<'a> Relayed<'a> {
             "$db = new PDO('{driver}:host=127.0.0.1;port={port};dbname={database}', 'job', 'its own',
                 [PDO::ATTR_EMULATE_PREPARES => false]);"
         );
-        output(&mut Command::new("php"), &format!("<?php {connect} {code}"))
+        output(Command::new("php").arg("-dmysqli.allow_local_infile=1"), &format!("<?php {connect} {code}"))
     }
 
     fn finish(self) -> (Recorded, Traffic) {
