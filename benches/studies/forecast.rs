@@ -30,7 +30,7 @@ pub fn run(wanted: Metric) -> Result<()> {
                 .compare()?;
             for strategy in &results.strategies {
                 let fact = strategy.confirmed.as_ref().and_then(|point| point.get(*metric));
-                let Some((estimate, fact)) = strategy.estimate(*metric).zip(fact) else {
+                let Some((estimate, fact)) = strategy.predicted(*metric).zip(fact) else {
                     println!("{:<5}{:<8}{:<16}no forecast, or no fact", metric.name(), short(dataset), strategy.name);
                     continue;
                 };

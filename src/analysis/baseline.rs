@@ -86,7 +86,7 @@ impl Baseline {
             let mut strategy = strategy.clone();
             strategy.points.drain(..strategy.points.len().saturating_sub(SIZES_KEPT));
             // Judged as a later run will judge it: on these sizes alone.
-            let mut growth = super::model::Models::fit(&strategy).growth();
+            let mut growth = super::metrics::Models::fit(&strategy).growth();
             growth.retain(|metric, growth| {
                 steady(metric) && *growth != Growth::Unclear && !matches!(metric, Metric::Allocations)
             });

@@ -88,8 +88,13 @@ pub fn outcome(strategy: &StrategyResult) -> Check {
         let status = if strategy.last_ok().is_some() { Status::Passed } else { Status::Undecided };
         return check(&strategy.name, "result", status, format!("right at {} sizes", strategy.points.len()));
     };
-    let status =
-        if matches!(point.outcome, Outcome::Failed | Outcome::NotRun) { Status::Undecided } else { Status::Failed };
+    let status = match point.outcome {
+        Outcome::NotRun => Status::Undecided,
+        // A crash that comes with size is the job's own. One at the first size may be the set-up's.
+        Outcome::Failed if strategy.last_ok().is_none() => Status::Undecided,
+        Outcome::Timeout if point.slowdown.is_some() => Status::Undecided,
+        _ => Status::Failed,
+    };
     check(
         &strategy.name,
         "result",
@@ -109,6 +114,11 @@ pub fn churn(strategy: &StrategyResult) -> Option<Check> {
     ))
 }
 
+/// What would make an unclear growth clear.
+fn advice(strategy: &StrategyResult) -> &str {
+    strategy.cut_short.as_deref().unwrap_or("larger sizes would tell")
+}
+
 /// `origin` says where the limit comes from, as in "expected" or "was".
 pub fn growth(strategy: &StrategyResult, metric: Metric, at_most: Growth, origin: &str) -> Check {
     let figures: Vec<_> = strategy
@@ -121,7 +131,7 @@ pub fn growth(strategy: &StrategyResult, metric: Metric, at_most: Growth, origin
     let judgement = match strategy.growth.get(&metric) {
         None => (Status::Undecided, format!("{origin} {at_most}, but it was not measured")),
         Some(Growth::Unclear) => {
-            (Status::Undecided, format!("{origin} {at_most}, now unclear ({figures}); larger sizes would tell"))
+            (Status::Undecided, format!("{origin} {at_most}, now unclear ({figures}); {}", advice(strategy)))
         }
         Some(&found) => (
             if found <= at_most { Status::Passed } else { Status::Failed },
@@ -133,23 +143,24 @@ pub fn growth(strategy: &StrategyResult, metric: Metric, at_most: Growth, origin
 
 pub fn budget(strategy: &StrategyResult, rows: u64, budget: u64) -> Check {
     let (budget, limit) = (budget as f64, units::bytes(budget as f64));
-    let measured = strategy.ok_points().chain(&strategy.confirmed).filter(|point| point.rows <= rows);
-    let over = measured.filter_map(|point| Some((point.rows, point.get(Metric::Rss)?))).find(|&(_, rss)| rss > budget);
-    let judgement = match (strategy.estimate(Metric::Rss), over) {
+    let measured = strategy.ok_points().chain(&strategy.confirmed);
+    let mut measured = measured.filter_map(|point| Some((point.rows, point.get(Metric::Rss)?)));
+    let proof = measured.find(|&(size, rss)| if rss > budget { size <= rows } else { size >= rows });
+    let judgement = match (strategy.estimate(Metric::Rss), proof) {
         (_, Some((rows, rss))) => (
-            Status::Failed,
+            if rss > budget { Status::Failed } else { Status::Passed },
             format!("the budget is {limit}, and it took {} at {}", units::bytes(rss), units::rows(rows)),
         ),
         (None, _) if strategy.trouble().is_some() => {
             (Status::Undecided, format!("the budget is {limit}, but too few of its trials ended well to forecast"))
         }
         (None, _) => {
-            (Status::Undecided, format!("the budget is {limit}, but its growth is unclear; larger sizes would tell"))
+            (Status::Undecided, format!("the budget is {limit}, but its growth is unclear; {}", advice(strategy)))
         }
         (Some(rss), _) => {
             let status = if rss.high <= budget {
                 Status::Passed
-            } else if rss.value > budget {
+            } else if rss.low > budget {
                 Status::Failed
             } else {
                 Status::Undecided

@@ -143,7 +143,7 @@ settings! {
         timeout: Option<Duration>, "TIME", parse_duration;
         /// Ends a trial that takes more memory. [default: half the machine's]
         memory_limit: Option<u64>, "SIZE", parse_size;
-        /// Stops choosing larger sizes after about this long. [default: 20s for plain built-in exports on SQLite, else 2min; 5min for a check]
+        /// Stops choosing larger sizes after about this long. [default: on a quiet machine, 1min for a single custom job, 20s for plain built-in exports on SQLite, else 2min; 5min for a check]
         max_time: Option<Duration>, "TIME", parse_duration;
         /// The folder for results and plots. [default: reports/latest]
         report: Option<PathBuf>, "DIR", parse;

@@ -1,13 +1,11 @@
 //! The gate: measures what the checks need, and runs them.
 
-use std::time::Duration;
-
 use rowgauge_io::error::{Result, refuse, unknown};
 
 use super::session::{Session, shown_command};
 use crate::analysis::baseline::Baseline;
 use crate::analysis::deny::{self, Denied};
-use crate::analysis::gate;
+use crate::analysis::{self, gate};
 use crate::config::Config;
 use crate::job::{Code, Strategy};
 use crate::report::files;
@@ -15,8 +13,6 @@ use crate::results::{Check, Metric, Results, Status};
 
 /// Enough for a median of RSS. Time is rarely gated, and then gets the usual number.
 const REPEATS_WITHOUT_TIME: u64 = 3;
-/// A busy CI machine must not make the gate stop short of a class.
-const MAX_TIME: Duration = Duration::from_secs(300);
 
 /// Fills in the gate's defaults, and reads its baseline.
 pub fn prepare(config: &mut Config, has_functions: bool) -> Result<Option<Baseline>> {
@@ -32,8 +28,7 @@ pub fn prepare(config: &mut Config, has_functions: bool) -> Result<Option<Baseli
     if !config.tolerance.is_empty() && config.baseline.is_none() && config.save_baseline.is_none() {
         refuse!("--tolerance applies to a --baseline");
     }
-    config.max_time.get_or_insert(MAX_TIME);
-    if config.time_ratio.is_empty() {
+    if config.time_ratio.is_empty() && !is_users_own {
         config.repeats.get_or_insert(REPEATS_WITHOUT_TIME);
     }
     let baseline = config.baseline.as_deref().map(Baseline::load).transpose()?;
@@ -103,7 +98,7 @@ impl Session {
         checks.extend(asked.time_ratio.iter().map(|ratio| gate::time_ratio(&results, ratio)));
         checks.extend(baseline.iter().flat_map(|baseline| baseline.check(&results, &asked.tolerance)));
         self.point_to_profile(&results, &mut checks);
-        results.checks = checks;
+        analysis::add_checks(&mut results, checks);
         if let Some(path) = asked.save_baseline.as_ref().filter(|_| results.status() == 0) {
             Baseline::of(&results).save(path)?;
         }

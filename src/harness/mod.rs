@@ -89,7 +89,9 @@ impl Harness {
 
     fn session(&self, config: Config, functions: &[Strategy], shows_progress: bool) -> Result<Session> {
         let command = self.command_line.clone().unwrap_or_else(|| std::env::args().collect());
-        Session::open(config, functions, &command, shows_progress || self.command_line.is_some())
+        let mut session = Session::open(config, functions, &command, shows_progress || self.command_line.is_some())?;
+        session.sweep.prints_sizes = self.command_line.is_some() && !std::io::stderr().is_terminal();
+        Ok(session)
     }
 
     /// Runs `work`, unless this process is a trial.

@@ -94,10 +94,20 @@ pub fn sweep(
     let (version, (parameters, bytes)) = (db.version()?, db.engine().statement_limits(&db)?);
     let asks_more = !config.workers.is_empty() || config.chunk.len() > 1 || config.row_cost.is_some() || config.churn;
     let quick = only_reads && !asks_more && !data.engine().is_server() && !has_own_code;
+    let is_single_job = job.job().is_users_own() && strategies.len() == 1;
+    let effort = match () {
+        _ if is_single_job => 50,
+        _ if config.has_checks() => 300,
+        _ if quick => 20,
+        _ => 120,
+    };
     let schedule = Schedule {
-        repeats: config.repeats,
+        // Repeats serve to rank strategies. A single job's range comes from its sizes.
+        repeats: config.repeats.or(is_single_job.then_some(1)),
         churn: config.churn,
-        max_time: config.max_time.unwrap_or(Duration::from_secs(if quick { 20 } else { 120 })),
+        effort: Duration::from_secs(effort),
+        max_time: config.max_time,
+        usual_timeout: config.timeout.is_none().then_some(timeout),
     };
     let limits = Limits { time: timeout, memory: config.memory_limit.unwrap_or(machine::memory() / 2) };
     let runner = Runner {

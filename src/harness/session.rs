@@ -116,7 +116,7 @@ impl Session {
     /// Sweeps at `sizes`, or at sizes of its own choosing, and confirms the forecast if asked to.
     pub fn measure(&mut self, sizes: &[u64]) -> Result<()> {
         if sizes.is_empty() {
-            self.sweep.grow()?
+            self.sweep.grow(&self.outline.options)?
         } else {
             self.sweep.run_at(sizes)?
         }

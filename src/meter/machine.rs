@@ -18,6 +18,14 @@ pub fn memory() -> u64 {
     physical.min(container.unwrap_or(u64::MAX))
 }
 
+/// How many times as long a program now takes to compute as on an idle machine. It spins for a moment to find out.
+pub fn slowdown() -> f64 {
+    const CPU_SECONDS: f64 = 0.012;
+    let (started, until) = (std::time::Instant::now(), super::process::thread_cpu_seconds() + CPU_SECONDS);
+    while super::process::thread_cpu_seconds() < until {}
+    (started.elapsed().as_secs_f64() / CPU_SECONDS).max(1.0)
+}
+
 pub fn describe() -> String {
     let info = CpuInfo::from_file("/proc/cpuinfo").ok();
     let processor = info.as_ref().and_then(|info| info.model_name(0)).unwrap_or(std::env::consts::ARCH);

@@ -5,7 +5,7 @@ use rowgauge_io::text::units;
 
 use super::axis::Axis;
 use super::chart::{Chart, Series};
-use crate::analysis::model::Models;
+use crate::analysis::metrics::Models;
 use crate::results::metric::Unit;
 use crate::results::{Estimate, Metric, Outcome, Point, Results, StrategyResult, WorkUnit};
 

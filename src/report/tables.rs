@@ -257,7 +257,7 @@ pub fn confirmed(results: &Results) -> Option<Table> {
     for (strategy, point) in
         results.strategies.iter().filter_map(|strategy| Some((strategy, strategy.confirmed.as_ref()?)))
     {
-        let forecast = |metric| strategy.estimate(metric).filter(|_| rows == results.options.forecast);
+        let forecast = |metric| strategy.predicted(metric).filter(|_| rows == results.options.forecast);
         let measured = [Metric::Rss, Metric::Heap, Metric::Time, Metric::DbWork]
             .into_iter()
             .filter(|&metric| forecast(metric).is_some() || point.get(metric).is_some());

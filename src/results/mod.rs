@@ -143,6 +143,15 @@ pub struct StrategyResult {
     /// Whether it starts with its cache filled. Such a strategy is shown, and never picked.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub warm: bool,
+    /// Whether it is a user's command or function, and not built in.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_users_own: bool,
+    /// Why it was not run at the sizes that it needed, if a limit on time stopped it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<String>,
+    /// Whether the planner was made to use the indexes that it would use on large tables.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub planned_as_large: bool,
     #[serde(skip)]
     pub(crate) uses_redis: bool,
     /// Whether speed-ups are relative to it, for a parallel strategy that was not run with one worker.
@@ -259,6 +268,9 @@ pub struct Point {
     /// The seconds that the trial took in which the heap was counted. It waits for no latency and no disk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counted_seconds: Option<f64>,
+    /// How many times as long as usual a program took to compute, if other programs kept the machine busy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slowdown: Option<f64>,
     /// Whether the table was small enough that SQLite's page cache was still filling.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fits_cache: bool,
@@ -410,16 +422,19 @@ impl Results {
         self.strategies.iter().find(|strategy| strategy.name == name)
     }
 
-    /// The exit status: 1 for a wrong result or a failed check, 3 if nothing ran or a check is undecided, else 0.
+    /// The exit status: 1 for a wrong result, a failed check or a crash of the user's code; 3 if nothing ran or a check
+    /// is undecided; else 0.
     pub fn status(&self) -> u8 {
         let worst = self.checks.iter().map(|check| check.status).max();
         let wrong = self.strategies.iter().any(|strategy| strategy.outcome() == Outcome::WrongOutput);
         let nothing_ran = self.strategies.iter().all(|strategy| strategy.last_ok().is_none());
+        let crashed = |strategy: &StrategyResult| strategy.is_users_own && strategy.outcome() == Outcome::Failed;
         match worst {
             _ if wrong => 1,
             Some(Status::Failed) => 1,
             Some(Status::Undecided) => 3,
             _ if nothing_ran => 3,
+            _ if self.strategies.iter().any(crashed) => 1,
             _ => 0,
         }
     }
@@ -472,8 +487,15 @@ impl StrategyResult {
         self.trouble().map_or(Outcome::Ok, |point| point.outcome)
     }
 
-    /// A metric's forecast.
+    /// A metric at the forecast size: the fact if it was confirmed there, and else the forecast.
     pub fn estimate(&self, metric: Metric) -> Option<Estimate> {
+        let is_at_size = |point: &&Point| self.forecast.as_ref().is_some_and(|forecast| forecast.rows == point.rows);
+        let fact = self.confirmed.as_ref().filter(is_at_size).and_then(|point| point.get(metric));
+        fact.map(|value| Estimate { value, low: value, high: value }).or(self.predicted(metric))
+    }
+
+    /// A metric's forecast, as it was made without the confirming run.
+    pub fn predicted(&self, metric: Metric) -> Option<Estimate> {
         self.forecast.as_ref()?.metrics.get(&metric).copied()
     }
 

@@ -34,7 +34,10 @@ impl Sweep {
             }
         }
         if !active.is_empty() {
+            // At the real size, the planner's own choice is the fact.
+            let plans_as_large = std::mem::take(&mut self.plans_as_large);
             let facts = self.apart(|sweep| sweep.measure(rows, &active).map(drop))?;
+            self.plans_as_large = plans_as_large;
             active.iter().for_each(|&(index, _)| self.results[index].confirmed = facts[index].points.last().cloned());
         }
         Ok(())

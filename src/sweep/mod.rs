@@ -4,10 +4,11 @@ mod call_sites;
 mod confirm;
 #[allow(dead_code)]
 mod explain;
+mod plans;
 mod prove_index;
 mod sizes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
@@ -16,9 +17,14 @@ use rowgauge_io::text::units;
 
 #[allow(unused_imports)]
 pub use self::explain::Wanted;
-use crate::job::{Need, Strategy};
+use crate::job::{JobName, Need, Strategy};
+use crate::meter::machine;
+use crate::meter::process::cpu_seconds;
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
 use crate::trial::{Fixture, Purpose, Runner, Trial};
+
+/// A machine is busy if a program takes this many times as long to compute.
+const BUSY: f64 = 1.5;
 
 /// What a sweep is to do at each size.
 #[derive(Clone, Copy)]
@@ -26,16 +32,29 @@ pub struct Schedule {
     /// Timed trials. None adapts their number to how long one takes.
     pub repeats: Option<u64>,
     pub churn: bool,
-    pub max_time: Duration,
+    /// How long it may choose larger sizes on a quiet machine.
+    pub effort: Duration,
+    /// How long it may do so by the clock, if the user has said.
+    pub max_time: Option<Duration>,
+    /// The timeout, unless the user has set one. It is stretched on a busy machine.
+    pub usual_timeout: Option<Duration>,
 }
 
 pub struct Sweep {
+    /// The data at the last size that was swept. It comes first, to be dropped before the runner's folder.
+    pub last_fixture: Option<Fixture>,
     pub runner: Runner,
     pub strategies: Vec<Strategy>,
     pub results: Vec<StrategyResult>,
     /// The only sizes to run a strategy at, by its name, where a baseline fixes them.
     pub fixed_sizes: BTreeMap<String, Vec<u64>>,
     schedule: Schedule,
+    /// Whether to print a line for each size, where no progress bar can be shown.
+    pub prints_sizes: bool,
+    /// Whether trials get the plans of large tables.
+    plans_as_large: bool,
+    /// The strategies, and statements of theirs, whose plans have been checked.
+    plans_checked: BTreeSet<(usize, String)>,
     progress: ProgressBar,
     /// Each size that has been set up, and the rows that it really had.
     sizes_set_up: Vec<(u64, u64)>,
@@ -43,12 +62,16 @@ pub struct Sweep {
     call_sites_at: Option<u64>,
 }
 
-/// The wall-clock seconds that one size took.
+/// The seconds that one size would have taken on a quiet machine.
 #[derive(Clone, Default)]
 struct Spent {
+    rows: u64,
+    in_all: f64,
     setting_up: f64,
-    /// For each strategy: in all, and on one trial with its reset and verification.
+    /// For each strategy: its trials but for the timed ones, and one timed trial. Resetting and verifying are included.
     strategies: Vec<(f64, f64)>,
+    /// How many times as long it really took.
+    slowdown: f64,
 }
 
 impl Sweep {
@@ -61,6 +84,7 @@ impl Sweep {
             chunk: strategy.needs(Need::Chunk).then_some(strategy.chunk),
             workers: strategy.needs(Need::Workers).then_some(strategy.workers),
             warm: strategy.warm,
+            is_users_own: !strategy.is_built_in(),
             uses_redis: strategy.needs(Need::Redis),
             is_serial_reference: runner.job.job().serial_strategy() == Some(strategy.name.as_str()),
             ..StrategyResult::default()
@@ -74,6 +98,10 @@ impl Sweep {
             fixed_sizes: BTreeMap::new(),
             sizes_set_up: Vec::new(),
             call_sites_at: None,
+            last_fixture: None,
+            prints_sizes: false,
+            plans_as_large: false,
+            plans_checked: BTreeSet::new(),
         }
     }
 
@@ -97,9 +125,12 @@ impl Sweep {
     pub fn fixture(&mut self, rows: u64) -> Result<Fixture> {
         let size = units::rows(rows);
         self.progress.set_message(format!("{size}: setting up"));
-        let fixture = Fixture::new(&self.runner, rows, &mut |share| {
+        // All sizes of an import share one input file.
+        self.last_fixture.take_if(|_| self.runner.job == JobName::Import);
+        let mut fixture = Fixture::new(&self.runner, rows, &mut |share| {
             self.progress.set_message(format!("{size}: seeding, {:.0}%", share * 100.0))
         })?;
+        fixture.plans_as_large = self.plans_as_large.then_some(true);
         let found = fixture.data_rows;
         if let Some((smaller, _)) =
             self.sizes_set_up.iter().find(|&&(smaller, had)| 2 * smaller <= rows && found <= had)
@@ -185,22 +216,54 @@ impl Sweep {
         Ok(seconds)
     }
 
-    /// Runs these strategies at one size. They take turns, so that a drift in the machine's speed falls on all alike.
-    fn measure(&mut self, rows: u64, active: &[(usize, u64)]) -> Result<Spent> {
+    /// Measures one more size of the sweep, and keeps its data.
+    fn step(&mut self, rows: u64, active: &[(usize, u64)]) -> Result<Spent> {
+        self.last_fixture = None;
+        let (mut spent, fixture) = self.measure(rows, active)?;
+        self.last_fixture = fixture;
+        if self.prints_sizes {
+            eprintln!("Measured {} in {}", units::rows(rows), units::seconds(spent.in_all * spent.slowdown));
+        }
         let started = Instant::now();
+        self.check_plans(active)?;
+        spent.in_all += started.elapsed().as_secs_f64() / spent.slowdown;
+        Ok(spent)
+    }
+
+    /// Runs these strategies at one size, and notes how busy the machine was meanwhile.
+    fn measure(&mut self, rows: u64, active: &[(usize, u64)]) -> Result<(Spent, Option<Fixture>)> {
+        let (started, cpu_before, slowdown_before) = (Instant::now(), cpu_seconds(), machine::slowdown());
+        if let Some(timeout) = self.schedule.usual_timeout {
+            self.runner.limits.time = timeout.mul_f64(if slowdown_before > BUSY { 2.0 * slowdown_before } else { 1.0 });
+        }
         let fixture = self.fixture(rows);
-        let mut spent =
-            Spent { setting_up: started.elapsed().as_secs_f64(), strategies: vec![(0.0, 0.0); self.strategies.len()] };
-        let mut fixture = match fixture {
+        let setting_up = started.elapsed().as_secs_f64();
+        let (seconds, fixture) = match fixture {
             // Reading the right result is the least that any strategy does.
             Err(Error::TimedOut(detail)) => {
                 let point =
                     Point { rows, outcome: Outcome::Timeout, detail: Some(detail.to_string()), ..Point::default() };
                 active.iter().for_each(|&(index, _)| self.results[index].points.push(point.clone()));
-                return Ok(spent);
+                (vec![(0.0, 0.0); self.strategies.len()], None)
             }
-            fixture => fixture?,
+            fixture => {
+                let mut fixture = fixture?;
+                (self.take_turns(&mut fixture, active)?, Some(fixture))
+            }
         };
+        let busy = Some((slowdown_before * machine::slowdown()).sqrt()).filter(|&slowdown| slowdown > BUSY);
+        let points = self.results.iter_mut().filter_map(|result| result.points.last_mut());
+        points.filter(|point| point.rows == rows).for_each(|point| point.slowdown = busy);
+        // Our own CPU time is exact under any load. The server's, and what was spent waiting, can only be estimated.
+        let wall = started.elapsed().as_secs_f64();
+        let slowdown = busy.map_or(1.0, |busy| busy.min(wall / (cpu_seconds() - cpu_before)).max(1.0));
+        let strategies = seconds.iter().map(|(untimed, timed)| (untimed / slowdown, timed / slowdown)).collect();
+        Ok((Spent { rows, in_all: wall / slowdown, setting_up: setting_up / slowdown, strategies, slowdown }, fixture))
+    }
+
+    /// Counting comes first. The strategies take turns, so that a drift in the machine's speed falls on all alike.
+    fn take_turns(&mut self, fixture: &mut Fixture, active: &[(usize, u64)]) -> Result<Vec<(f64, f64)>> {
+        let mut spent = vec![(0.0, 0.0); self.strategies.len()];
         let mut active = active.to_vec();
         // A command that ignores its database is found out on its first trial, before anything else has been spent.
         active.sort_by_key(|&(index, _)| !self.strategies[index].is_command() && !self.runner.has_reference);
@@ -222,18 +285,15 @@ impl Sweep {
                     _ => Purpose::Timing,
                 };
                 let started = Instant::now();
-                self.trial(&mut fixture, index, &purpose)?;
-                let seconds = started.elapsed().as_secs_f64();
-                spent.strategies[index] = (
-                    spent.strategies[index].0 + seconds,
-                    if purpose == Purpose::Timing { seconds } else { spent.strategies[index].1 },
-                );
+                self.trial(fixture, index, &purpose)?;
+                let (seconds, (untimed, timed)) = (started.elapsed().as_secs_f64(), &mut spent[index]);
+                if purpose == Purpose::Timing { *timed = seconds } else { *untimed += seconds }
             }
             if round > 0 {
                 active.rotate_left(1);
             }
         }
-        self.find_call_sites(&mut fixture)?;
+        self.find_call_sites(fixture)?;
         Ok(spent)
     }
 
@@ -247,7 +307,7 @@ impl Sweep {
                 .map(|index| (index, self.most_repeats()))
                 .collect();
             if !active.is_empty() {
-                self.measure(rows, &active)?;
+                self.step(rows, &active)?;
             }
             self.progress.inc(rows);
         }

@@ -26,6 +26,8 @@ pub struct Fixture {
     pub source: Option<Source>,
     /// Whether the job knows its right result on these tables.
     pub is_known: bool,
+    /// Whether trials are to get the plans of large tables. None leaves the database as it is.
+    pub plans_as_large: Option<bool>,
     pub(super) verifier: Verifier,
     /// The data as it was seeded or found.
     pub(super) url: DbUrl,
@@ -97,6 +99,7 @@ impl Fixture {
             rows,
             data_rows: rows,
             is_known: true,
+            plans_as_large: None,
             url,
             source,
             verifier,
@@ -109,7 +112,7 @@ impl Fixture {
     }
 
     /// The data as a trial finds it.
-    pub(super) fn start_url(&self) -> &DbUrl {
+    pub fn start_url(&self) -> &DbUrl {
         self.start.as_ref().map_or(&self.url, ScratchDb::url)
     }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rowgauge_io::db::cost;
 use rowgauge_io::db::scratch::ScratchFolder;
 use rowgauge_io::error::Result;
 
@@ -77,6 +78,9 @@ impl Runner {
         let runs_in_place = exports && strategy.is_built_in() && !churns || fixture.is_own();
         let reader = Some(strategy.name.as_str()).filter(|_| (exports || job.is_users_own()) && !churns);
         let db = if runs_in_place { fixture.url.clone() } else { fixture.fresh_copy(self, reader)? };
+        if let Some(wanted) = fixture.plans_as_large.filter(|_| !fixture.is_own()) {
+            cost::plan_as_large(&db, wanted)?;
+        }
         let copy_url = if copies { fixture.fresh_copy_table(&db, &self.folder)? } else { db.clone() };
         let files = self.output_files(strategy);
         let exact = strategy.is_built_in() && !strategy.needs(Need::OtherSpelling);

@@ -17,15 +17,15 @@ use strum::VariantArray;
 
 use self::remedies::Framework;
 pub use self::repeated_scan::pages_by_offset;
+pub use self::series::SAMPLING_NOISE;
 use self::series::{StatementSeries, Trend};
+use super::model::LEAST_SIZES;
 use crate::results::{
     Finding, FindingCost, FindingKind, Measure, Metric, Point, RunOptions, SqlActivity, StrategyResult,
 };
 
 /// Without a budget, memory past this is put before all else.
 const MUCH_MEMORY: f64 = (1u64 << 30) as f64;
-/// Two sizes show a rise, and the third whether it goes on.
-const LEAST_SIZES: usize = 3;
 
 /// What is known of one strategy.
 struct Evidence<'a> {
@@ -165,6 +165,14 @@ fn by_cost(a: &Finding, b: &Finding) -> Ordering {
         (cost.fails_at.unwrap_or(u64::MAX), cost.bytes < Some(MUCH_MEMORY), -cost.seconds.unwrap_or(0.0))
     };
     key(a).partial_cmp(&key(b)).unwrap_or(Ordering::Equal)
+}
+
+/// Whether its statements leave a doubt that larger sizes would settle.
+pub fn need_larger_sizes(strategy: &StrategyResult, options: &RunOptions) -> bool {
+    let evidence = Evidence::of(strategy, options);
+    let mut kinds =
+        FindingKind::VARIANTS.iter().filter(|kind| !matches!(kind, FindingKind::WholeResult | FindingKind::Leak));
+    evidence.gap().is_none() && kinds.any(|&kind| evidence.search(kind).doubt.is_some())
 }
 
 /// Fills in the statements and the findings. The growth of its metrics must be known.

@@ -6,7 +6,7 @@ use crate::analysis::model::Model;
 use crate::results::{Growth, Measure, Point, SqlActivity, Statement, Usage};
 
 /// Rows examined are estimated from a sample of the calls.
-const SAMPLING_NOISE: f64 = 0.1;
+pub const SAMPLING_NOISE: f64 = 0.1;
 /// A figure that follows the rows rises at least as their square root. A longer number in a statement's text does not.
 const LEAST_POWER: f64 = 0.5;
 

@@ -4,10 +4,14 @@ mod outcomes;
 
 use rowgauge_io::text::units;
 
-use crate::results::{Growth, Metric, Outcome, Results, StrategyResult, Verdict};
+use super::gate;
+use super::metrics::quiet_time;
+use crate::results::{Growth, Metric, Outcome, Point, Results, Status, StrategyResult, Verdict};
 
 /// Two times that differ by less than this, or than their own spreads, are a tie.
 const TIE: f64 = 0.05;
+/// A wider spread is a disturbed trial, and does not make a tie.
+const WIDEST_SPREAD: f64 = 0.15;
 const LARGER_SIZES_ADVICE: &str =
     "More --max-time or larger --rows would tell; for a small table of your own, see `rowgauge init`.";
 
@@ -23,11 +27,7 @@ fn growth(strategy: &StrategyResult, metric: Metric) -> Option<Growth> {
 
 /// A metric at the forecast size: the fact, if it was really run there.
 fn forecast(strategy: &StrategyResult, metric: Metric) -> Option<f64> {
-    let fact = strategy
-        .confirmed
-        .as_ref()
-        .filter(|point| strategy.forecast.as_ref().is_some_and(|forecast| forecast.rows == point.rows));
-    fact.and_then(|point| point.get(metric)).or(strategy.estimate(metric).map(|estimate| estimate.value))
+    strategy.estimate(metric).map(|estimate| estimate.value)
 }
 
 /// Two significant digits, since these follow "about".
@@ -55,7 +55,7 @@ pub fn decide(results: &Results) -> Verdict {
     let eligible: Vec<_> = rivals
         .iter()
         .copied()
-        .filter(|strategy| is_right(strategy) && !strategy.warm && judge.fits(strategy))
+        .filter(|strategy| is_right(strategy) && !strategy.warm && judge.fits(strategy) && !judge.failed_gate(strategy))
         .collect();
     let Some(fastest) = eligible.iter().copied().min_by(|a, b| judge.time(a).total_cmp(&judge.time(b))) else {
         let sentences = [Some(judge.nothing_fits(&rivals)), judge.outcomes(None)];
@@ -85,20 +85,52 @@ pub fn decide(results: &Results) -> Verdict {
     Verdict { pick: Some(pick.name.clone()), sentences: sentences.into_iter().flatten().collect() }
 }
 
+/// What a reader must know about how the figures came about.
+pub fn caveats(results: &Results) -> Vec<String> {
+    let strategies = &results.strategies;
+    let mut sentences = Vec::new();
+    let mut reasons: Vec<_> = strategies.iter().filter_map(|strategy| strategy.cut_short.as_ref()).collect();
+    reasons.sort();
+    reasons.dedup();
+    for reason in reasons {
+        let cut = strategies.iter().filter(|strategy| strategy.cut_short.as_ref() == Some(reason));
+        let names: Vec<_> = cut.map(|strategy| strategy.name.as_str()).collect();
+        let whose = if strategies.len() > 1 { format!(" for {}", listed(&names)) } else { String::new() };
+        sentences.push(format!("The run was cut short{whose}: {reason}."));
+    }
+    if strategies.iter().any(|strategy| strategy.planned_as_large) {
+        sentences.push(
+            "The planner scanned these small tables where it would use an index on large ones, so they were measured with such scans turned off."
+                .to_owned(),
+        );
+    }
+    if strategies.iter().filter_map(StrategyResult::last_timed).any(|point| point.slowdown.is_some()) {
+        sentences.push("The machine was busy, so forecasts of time are rough. Memory and counts hold.".to_owned());
+    }
+    sentences
+}
+
+pub fn failed_gate(results: &Results, strategy: &str) -> bool {
+    results.checks.iter().any(|check| check.strategy == strategy && check.status == Status::Failed)
+}
+
 fn is_unclear(strategy: &StrategyResult) -> bool {
-    growth(strategy, Metric::Rss).is_none_or(|rss| rss == Growth::Unclear)
+    strategy.estimate(Metric::Rss).is_none()
 }
 
 fn is_right(strategy: &StrategyResult) -> bool {
     let loses_rows = strategy.worst_churn().is_some_and(|churn| churn.wrong_rows() > 0);
-    strategy.outcome() == Outcome::Ok && strategy.last_ok().is_some() && !loses_rows
+    strategy.outcome() == Outcome::Ok && strategy.last_ok().is_some() && !loses_rows && strategy.shown_nothing.is_none()
 }
 
 impl Judge<'_> {
+    fn failed_gate(&self, strategy: &StrategyResult) -> bool {
+        failed_gate(self.results, &strategy.name)
+    }
+
     fn fits(&self, strategy: &StrategyResult) -> bool {
-        let confirmed = strategy.confirmed.as_ref().and_then(|point| point.get(Metric::Rss)).unwrap_or(0.0);
         match self.budget {
-            Some(budget) => strategy.estimate(Metric::Rss).is_some_and(|rss| rss.high.max(confirmed) <= budget),
+            Some(budget) => gate::budget(strategy, self.results.options.forecast, budget as u64).status == Status::Passed,
             None => growth(strategy, Metric::Rss) == Some(Growth::Flat),
         }
     }
@@ -106,7 +138,7 @@ impl Judge<'_> {
     /// The time at the forecast size, to rank by. One that could not be forecast ranks last, unless its CPU and its
     /// database work are both linear, so that only the clock was disturbed.
     fn time(&self, strategy: &StrategyResult) -> f64 {
-        let measured = || strategy.last_timed().and_then(|point| Some(point.get(Metric::Time)? / point.rows as f64));
+        let measured = || strategy.last_timed().and_then(|point| Some(quiet_time(strategy, point)? / point.rows as f64));
         let steady =
             [Metric::Cpu, Metric::DbWork].iter().all(|&metric| growth(strategy, metric) == Some(Growth::Linear));
         let rows = if steady { self.results.options.forecast as f64 } else { 1e30 };
@@ -115,7 +147,8 @@ impl Judge<'_> {
 
     fn ties(&self, a: &StrategyResult, b: &StrategyResult) -> bool {
         let spread = |strategy: &StrategyResult| {
-            strategy.last_timed().and_then(|point| point.spread(Metric::Time)).unwrap_or(TIE).min(0.15)
+            let spread = |point: &Point| point.spread(if point.slowdown.is_some() { Metric::Cpu } else { Metric::Time });
+            strategy.last_timed().and_then(spread).unwrap_or(TIE).min(WIDEST_SPREAD)
         };
         self.time(a) <= self.time(b) * (1.0 + TIE.max(spread(a) + spread(b)))
     }
@@ -206,6 +239,10 @@ impl Judge<'_> {
         let fastest = right.iter().min_by(|a, b| self.time(a).total_cmp(&self.time(b)));
         let unclear = right.iter().any(|strategy| is_unclear(strategy));
         match (fastest, least, self.budget) {
+            (None, ..) if rivals.iter().any(|strategy| strategy.shown_nothing.is_some()) => "No strategy is picked.".to_owned(),
+            _ if right.iter().any(|strategy| self.fits(strategy) && self.failed_gate(strategy)) => {
+                "No strategy is picked, since each one that fits failed a check.".to_owned()
+            }
             (None, ..) if rivals.len() < self.results.strategies.len() => {
                 "No strategy that writes a file finished with the right result.".to_owned()
             }
@@ -214,6 +251,15 @@ impl Judge<'_> {
                 "No strategy is picked, since these sizes do not show whose memory holds up; {} was the fastest. {LARGER_SIZES_ADVICE}",
                 fastest.name
             ),
+            (_, Some((least, high)), Some(budget)) if least.estimate(Metric::Rss).is_some_and(|rss| rss.low <= budget) => {
+                format!(
+                    "Nothing is sure to fit in {} at {}: the leanest, {}, needs up to {}.",
+                    units::bytes(budget),
+                    self.size,
+                    least.name,
+                    units::bytes(high)
+                )
+            }
             (_, Some((least, high)), Some(budget)) => {
                 format!(
                     "Nothing fits in {} at {}: the leanest, {}, needs up to {}.",

@@ -3,7 +3,7 @@
 use rowgauge_io::text::units;
 
 use super::{Judge, forecast, growth, rough, rough_in_unit};
-use crate::results::{Estimate, Growth, Metric, Outcome, StrategyResult};
+use crate::results::{Growth, Metric, Outcome, StrategyResult};
 
 impl Judge<'_> {
     fn outcome(&self, strategy: &StrategyResult, pick: Option<&StrategyResult>) -> Option<String> {
@@ -25,11 +25,12 @@ impl Judge<'_> {
                 churn.repeated
             ));
         }
+        if let Some(reason) = &strategy.shown_nothing {
+            return Some(format!("{name} has shown nothing, since {reason}"));
+        }
         let faster = pick.is_some_and(|pick| pick.destination == strategy.destination && !self.ties(pick, strategy));
         let lead = if faster { format!("{name} is faster but") } else { name.clone() };
-        let rss = strategy
-            .estimate(Metric::Rss)
-            .map(|rss| Estimate { value: forecast(strategy, Metric::Rss).unwrap_or(rss.value), ..rss });
+        let rss = strategy.estimate(Metric::Rss);
         let time = forecast(strategy, Metric::Time).map(|time| units::seconds(rough_in_unit(Metric::Time, time)));
         let slower = pick
             .filter(|pick| pick.destination == strategy.destination)
@@ -54,13 +55,14 @@ impl Judge<'_> {
                 .iter()
                 .any(|&metric| growth(strategy, metric) == Some(Growth::Quadratic)) =>
             {
-                let is_known = strategy.estimate(Metric::Time).is_some_and(|time| time.low > time.value / 4.0);
+                let is_known = strategy.estimate(Metric::Time).is_some_and(|time| time.high < 2.0 * time.value);
                 Some(format!(
                     "{name}'s {} is quadratic{}",
                     if growth(strategy, Metric::DbWork) == Some(Growth::Quadratic) { "work" } else { "time" },
                     time.filter(|_| is_known).map(|time| format!(": about {time}")).unwrap_or_default()
                 ))
             }
+            _ if self.failed_gate(strategy) => Some(format!("{lead} failed a check")),
             _ if slower > 10.0 => Some(format!("{name} takes about {}", time?)),
             _ => None,
         }

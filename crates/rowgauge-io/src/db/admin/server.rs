@@ -44,6 +44,11 @@ pub trait Admin {
     /// Text that changes with any change to the database's rows or tables. None if that cannot be told.
     fn write_mark(&self, url: &DbUrl) -> Result<Option<String>>;
 
+    /// Makes new sessions use the indexes that they would use on large tables, or undoes that. False if it cannot.
+    fn plan_as_large(&self, _url: &DbUrl, _wanted: bool) -> Result<bool> {
+        Ok(false)
+    }
+
     /// The rows ever examined in a database, where the server counts them by database.
     fn database_work(&self, _url: &DbUrl) -> Result<Option<u64>> {
         Ok(None)

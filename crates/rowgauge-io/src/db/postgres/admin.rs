@@ -114,6 +114,16 @@ impl Admin for Postgres {
         Ok(statistic(url, DATABASE_WRITES)?.map(|writes| writes.to_string()))
     }
 
+    /// A scan that cannot be avoided is then given a huge cost, which would start the JIT compiler for every query.
+    fn plan_as_large(&self, url: &DbUrl, wanted: bool) -> Result<bool> {
+        let db = Db::connect(url, Access::ReadWrite)?;
+        let name = Engine::Postgres.quote(&db.list("SELECT current_database()", &[])?.concat());
+        for setting in ["enable_seqscan", "jit"] {
+            db.run(&format!("ALTER DATABASE {name} SET {setting} = {}", if wanted { "off" } else { "DEFAULT" }))?;
+        }
+        Ok(true)
+    }
+
     fn database_work(&self, url: &DbUrl) -> Result<Option<u64>> {
         statistic(url, DATABASE_WORK)
     }
