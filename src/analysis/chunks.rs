@@ -32,7 +32,8 @@ impl Chunks {
         let mut points = strategy.ok_points().rev();
         let (Some(last), Some(before)) = (points.next(), points.next()) else { return chunks };
         for (text, now) in last.sql.iter().flat_map(|sql| &sql.statements) {
-            let Some(was) = usage(before, text).filter(|was| now.most_rows >= LEAST_CHUNK && now.rows > was.rows) else {
+            let Some(was) = usage(before, text).filter(|was| now.most_rows >= LEAST_CHUNK && now.rows > was.rows)
+            else {
                 continue;
             };
             let is_full = |usage: &Usage| usage.most_rows as f64 >= (1.0 - BEND) * now.most_rows as f64;

@@ -84,7 +84,8 @@ fn doubt(strategy: &StrategyResult, models: &Models, options: &RunOptions) -> Op
         is_unclear(Metric::DbWork) && !(has_own_statements && strategy.work_unit == Some(WorkUnit::BytesRead));
     let is_time_rough = models.get(Metric::Time).is_some_and(|time| {
         let time = time.at(10.0 * rows as f64);
-        time.high > (1.0 + ROUGH_TIME) * time.value && strategy.last_timed().is_some_and(|point| point.slowdown.is_none())
+        time.high > (1.0 + ROUGH_TIME) * time.value
+            && strategy.last_timed().is_some_and(|point| point.slowdown.is_none())
     });
     let doubts = [
         (Doubt::Budget, is_below_forecast && memory.zip(budget).is_some_and(straddles)),
@@ -94,7 +95,8 @@ fn doubt(strategy: &StrategyResult, models: &Models, options: &RunOptions) -> Op
             Doubt::Confirmation,
             is_small(Growth::Flat)
                 || is_below_forecast
-                    && (is_unclear(Metric::Time) || is_time_rough && rows < ROWS_PAST_ANY_CHUNK && strategy.is_users_own),
+                    && (is_unclear(Metric::Time)
+                        || is_time_rough && rows < ROWS_PAST_ANY_CHUNK && strategy.is_users_own),
         ),
     ];
     doubts.into_iter().find(|&(_, holds)| holds).map(|(doubt, _)| doubt)

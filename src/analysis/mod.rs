@@ -81,7 +81,8 @@ fn outgrows(strategy: &StrategyResult, models: &Models, budget: u64) -> Option<u
     let budget = budget as f64;
     let by_model = models.get(Metric::Rss).and_then(|model| model.rows_at(budget));
     let rss = |point: &Point| Some((point.rows as f64, point.get(Metric::Rss)?));
-    let Some(((from, last), (to, fact))) = strategy.last_ok().and_then(rss).zip(strategy.confirmed.as_ref().and_then(rss))
+    let Some(((from, last), (to, fact))) =
+        strategy.last_ok().and_then(rss).zip(strategy.confirmed.as_ref().and_then(rss))
     else {
         return by_model;
     };

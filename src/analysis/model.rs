@@ -249,9 +249,12 @@ impl Model {
                 let missed = leverage * self.miss.abs();
                 // A line that fell short may do so again at every step.
                 let steps = (rows / last.rows).ln() / (last.rows / self.rows_before).ln();
-                let repeats = if self.growth == Growth::Linear && self.miss > 0.0 { steps.sqrt().max(1.0) } else { 1.0 };
+                let repeats =
+                    if self.growth == Growth::Linear && self.miss > 0.0 { steps.sqrt().max(1.0) } else { 1.0 };
                 let drift = self.series.drift * (value - last.value);
-                let error = |missed: f64| (noise + last.noise / 2.0).max(missed).hypot(drift);
+                let is_constant = self.growth == Growth::Flat && self.series.nature == Nature::Counter;
+                let noise = if is_constant { 0.0 } else { noise + last.noise / 2.0 };
+                let error = |missed: f64| noise.max(missed).hypot(drift);
                 (value, error(missed), error(missed * repeats) + last.cache / 2.0 + self.creep * (rows - last.rows))
             }
         };

@@ -160,7 +160,7 @@ fn a_square_term_lost_in_noise_gets_no_confident_time() {
         &[(DbWork, &|rows| rows + rows * rows / 1e4), (Time, &time), (Rss, &|_| 2e7)],
     );
     pages.points[2..].iter_mut().for_each(|point| _ = point.metrics.remove(&Time));
-    assert!(judged(pages.clone()).estimate(Time).unwrap().low < 1.2e-3 * 1e7);
+    assert_eq!(judged(pages.clone()).estimate(Time), None);
     assert!(verdict(vec![pages, rival("walk", 10.0, 0.0, 1.0)], None).1.ends_with("pages's work is quadratic."));
 }
 
@@ -189,14 +189,30 @@ fn a_pick_is_provisional_while_a_faster_strategy_is_unclear() {
     assert!(text(3.0).contains("provisional: open ran faster") && !text(0.5).contains("provisional"));
 }
 
+/// They were concluded by an earlier version, and checked by hand.
 #[test]
-fn stored_measurements_give_the_stored_conclusions() {
-    for name in ["compare", "failed-check", "wrong-output"] {
-        let stored = Results::load(format!("{}/tests/samples/{name}.json", env!("CARGO_MANIFEST_DIR"))).unwrap();
-        let mut again = stored.clone();
-        let points = again.strategies.iter_mut().flat_map(|strategy| &mut strategy.points);
-        points.for_each(|point| _ = point.metrics.remove(&SpeedUp));
+fn stored_sweeps_of_the_built_in_strategies_keep_their_classes_and_picks() {
+    let samples = ["compare", "failed-check", "wrong-output"].map(|name| format!("tests/samples/{name}.json"));
+    let reports = ["export", "import", "update", "enrich"].map(|job| format!("reports/{job}/results.json"));
+    let mut changes = Vec::new();
+    for file in samples.iter().chain(&reports) {
+        let stored = Results::load(format!("{}/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let mut again = Results { checks: Vec::new(), ..stored.clone() };
         super::conclude(&mut again);
-        assert_eq!(serde_json::json!(again), serde_json::json!(stored), "{name}");
+        if again.verdict.pick != stored.verdict.pick {
+            changes.push(format!("{file}: {:?}", again.verdict));
+        }
+        for (was, now) in stored.strategies.iter().zip(&again.strategies) {
+            for (&metric, &growth) in was.growth.iter().filter(|(_, growth)| **growth != Unclear) {
+                let in_range = was.predicted(metric).zip(now.predicted(metric));
+                let in_range = in_range.is_none_or(|(was, now)| (was.low..=was.high).contains(&now.value));
+                // That version classed these on two sizes, and gave a square's cost to a time that showed none.
+                let was_unearned = metric == LongestTransaction || (metric, growth) == (Time, Quadratic);
+                if !in_range || now.growth[&metric] != growth && !(was_unearned && now.growth[&metric] == Unclear) {
+                    changes.push(format!("{file}: {} {metric} was {growth}, now {}", was.name, now.growth[&metric]));
+                }
+            }
+        }
     }
+    assert!(changes.is_empty(), "{}", changes.join("\n"));
 }

@@ -70,7 +70,9 @@ impl Sweep {
         self.last_fixture = Some(fixture);
         let Some((again, usual)) = again.as_ref().zip(self.results[index].last_ok()) else { return Ok(false) };
         let collapsed = |statement: &String| {
-            work(again, statement).zip(work(usual, statement)).is_some_and(|(again, usual)| again < (1.0 - BEND) * usual)
+            work(again, statement)
+                .zip(work(usual, statement))
+                .is_some_and(|(again, usual)| again < (1.0 - BEND) * usual)
         };
         Ok(suspects.iter().any(collapsed))
     }

@@ -146,7 +146,12 @@ impl Sweep {
     }
 
     /// None if no doubt is left that can be afforded.
-    fn next_size(&self, candidates: &[(usize, Convergence)], history: &History, clock: Clock) -> Result<Option<NextSize>> {
+    fn next_size(
+        &self,
+        candidates: &[(usize, Convergence)],
+        history: &History,
+        clock: Clock,
+    ) -> Result<Option<NextSize>> {
         let rows = history.last().rows;
         let most_rows =
             self.strategies.iter().map(|strategy| 16 * strategy.chunk * strategy.workers).fold(MOST_ROWS, u64::max);
@@ -184,7 +189,10 @@ impl Sweep {
         let mut candidates = candidates.to_vec();
         // Those in doubt are served first, and among them the cheap ones.
         candidates.sort_by_key(|&(index, convergence)| {
-            (convergence.doubt.is_none_or(|doubt| doubt == Doubt::Confirmation), (last.strategies[index].0 * 1e3) as u64)
+            (
+                convergence.doubt.is_none_or(|doubt| doubt == Doubt::Confirmation),
+                (last.strategies[index].0 * 1e3) as u64,
+            )
         });
         // Several strategies of a custom job are held against the first, so all go on as far as any is worth.
         let most_needed = candidates.iter().filter_map(|(_, convergence)| convergence.doubt).min();

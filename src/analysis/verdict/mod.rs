@@ -130,7 +130,9 @@ impl Judge<'_> {
 
     fn fits(&self, strategy: &StrategyResult) -> bool {
         match self.budget {
-            Some(budget) => gate::budget(strategy, self.results.options.forecast, budget as u64).status == Status::Passed,
+            Some(budget) => {
+                gate::budget(strategy, self.results.options.forecast, budget as u64).status == Status::Passed
+            }
             None => growth(strategy, Metric::Rss) == Some(Growth::Flat),
         }
     }
@@ -138,7 +140,8 @@ impl Judge<'_> {
     /// The time at the forecast size, to rank by. One that could not be forecast ranks last, unless its CPU and its
     /// database work are both linear, so that only the clock was disturbed.
     fn time(&self, strategy: &StrategyResult) -> f64 {
-        let measured = || strategy.last_timed().and_then(|point| Some(quiet_time(strategy, point)? / point.rows as f64));
+        let measured =
+            || strategy.last_timed().and_then(|point| Some(quiet_time(strategy, point)? / point.rows as f64));
         let steady =
             [Metric::Cpu, Metric::DbWork].iter().all(|&metric| growth(strategy, metric) == Some(Growth::Linear));
         let rows = if steady { self.results.options.forecast as f64 } else { 1e30 };
@@ -147,7 +150,8 @@ impl Judge<'_> {
 
     fn ties(&self, a: &StrategyResult, b: &StrategyResult) -> bool {
         let spread = |strategy: &StrategyResult| {
-            let spread = |point: &Point| point.spread(if point.slowdown.is_some() { Metric::Cpu } else { Metric::Time });
+            let spread =
+                |point: &Point| point.spread(if point.slowdown.is_some() { Metric::Cpu } else { Metric::Time });
             strategy.last_timed().and_then(spread).unwrap_or(TIE).min(WIDEST_SPREAD)
         };
         self.time(a) <= self.time(b) * (1.0 + TIE.max(spread(a) + spread(b)))
@@ -239,7 +243,9 @@ impl Judge<'_> {
         let fastest = right.iter().min_by(|a, b| self.time(a).total_cmp(&self.time(b)));
         let unclear = right.iter().any(|strategy| is_unclear(strategy));
         match (fastest, least, self.budget) {
-            (None, ..) if rivals.iter().any(|strategy| strategy.shown_nothing.is_some()) => "No strategy is picked.".to_owned(),
+            (None, ..) if rivals.iter().any(|strategy| strategy.shown_nothing.is_some()) => {
+                "No strategy is picked.".to_owned()
+            }
             _ if right.iter().any(|strategy| self.fits(strategy) && self.failed_gate(strategy)) => {
                 "No strategy is picked, since each one that fits failed a check.".to_owned()
             }
@@ -251,7 +257,9 @@ impl Judge<'_> {
                 "No strategy is picked, since these sizes do not show whose memory holds up; {} was the fastest. {LARGER_SIZES_ADVICE}",
                 fastest.name
             ),
-            (_, Some((least, high)), Some(budget)) if least.estimate(Metric::Rss).is_some_and(|rss| rss.low <= budget) => {
+            (_, Some((least, high)), Some(budget))
+                if least.estimate(Metric::Rss).is_some_and(|rss| rss.low <= budget) =>
+            {
                 format!(
                     "Nothing is sure to fit in {} at {}: the leanest, {}, needs up to {}.",
                     units::bytes(budget),
