@@ -10,7 +10,7 @@ use super::spec::{check_name, find_table};
 use super::{Rows, TablePlan};
 
 const MAX_LENGTH: u32 = 64 << 20;
-/// The characters that make a unique text unique.
+/// The characters that make a unique text unique, unless it is shorter.
 pub const UNIQUE_PREFIX: u32 = 8;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -167,8 +167,9 @@ impl ColumnSpec {
                 }
             },
             _ => {
-                let least = if self.unique == Some(true) { UNIQUE_PREFIX } else { 0 };
-                let [min, max] = self.length.unwrap_or([8, 32]).map(|length| length.max(least));
+                let [min, max] = self.length.unwrap_or([8, 32]);
+                let least = if self.unique == Some(true) { UNIQUE_PREFIX.min(max).max(1) } else { 0 };
+                let min = min.max(least);
                 if min > max || max > MAX_LENGTH {
                     refuse!("length is [shortest, longest] in bytes, up to 64 MiB");
                 }

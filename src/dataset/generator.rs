@@ -103,6 +103,13 @@ pub fn never_repeat(generators: &[&Generator]) -> bool {
 }
 
 impl Generator {
+    /// How many values it has, if it is unique and too short for `rows`.
+    pub fn runs_out(&self, rows: u64) -> Option<u64> {
+        let (Values::Text { max, .. } | Values::Blob { max, .. }) = self.values else { return None };
+        let needed = if let Pick::Cycle(length) = self.pick { length.min(rows) } else { self.pick.index(rows - 1) + 1 };
+        Some(36u64.pow(max.min(UNIQUE_PREFIX))).filter(|&values| self.unique && values < needed)
+    }
+
     /// From 0 up to 1, leaning low as the skew grows.
     #[inline]
     fn fraction(&self, rng: &mut SplitMix64) -> f64 {
@@ -180,7 +187,7 @@ impl Generator {
                 let mut bytes = vec![0; self.between(rng, min.into(), max.into()) as usize];
                 rng.fill_bytes(&mut bytes);
                 if self.unique {
-                    bytes[..UNIQUE_PREFIX as usize].copy_from_slice(&unique_prefix(index));
+                    bytes.iter_mut().zip(unique_prefix(index)).for_each(|(byte, own)| *byte = own);
                 }
                 page.push_value(Value::Blob(&bytes));
             }
@@ -190,7 +197,7 @@ impl Generator {
     fn push_text(&self, out: &mut Vec<u8>, rng: &mut SplitMix64, index: u64, length: usize, awkward: f64) {
         let end = out.len() + length;
         if self.unique {
-            out.extend_from_slice(&unique_prefix(index));
+            out.extend(unique_prefix(index).into_iter().take(length));
         }
         let (start, prose) = (out.len(), PROSE.as_bytes());
         while out.len() < end {
@@ -209,7 +216,8 @@ impl Generator {
     }
 }
 
-/// Scatters the indexes over all strings of eight letters and digits, one to one.
+/// Scatters the indexes over all strings of eight letters and digits, one to one. Any start of it is one to one too,
+/// for as many indexes as there are strings of that length.
 fn unique_prefix(index: u64) -> [u8; UNIQUE_PREFIX as usize] {
     const STRINGS: u128 = 36u128.pow(UNIQUE_PREFIX);
     const COPRIME: u128 = 1_743_541_808_669;

@@ -12,6 +12,8 @@ use super::column::ColumnSpec;
 
 /// Taken from each end of the key, since old and new rows often differ.
 const SAMPLE_ROWS: u64 = 5000;
+/// Room for 60 million values.
+const LEAST_UNIQUE_LENGTH: u32 = 5;
 
 /// What a sample shows of one column.
 #[derive(Clone, Default)]
@@ -33,6 +35,7 @@ struct Shape {
     texts: f64,
     uuids: f64,
     awkward: f64,
+    documents: f64,
 }
 
 impl Shape {
@@ -57,6 +60,8 @@ impl Shape {
         self.scale = self.scale.max(Decimal::parse(&text).map_or(0, |number| number.scale()));
         self.uuids += f64::from(length == 36 && [8, 13, 18, 23].iter().all(|&at| text[at] == b'-'));
         self.awkward += f64::from(!text.is_ascii() || has_any(&text, *b",\"\r\n"));
+        let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(&text).is_ok();
+        self.documents += f64::from(matches!(text.first(), Some(b'{' | b'[')) && is_json());
         self.changes += f64::from(text != self.last);
         self.last = text;
     }
@@ -74,7 +79,8 @@ impl Shape {
         }
     }
 
-    fn spec(&self, column: &Column) -> ColumnSpec {
+    /// `labels` are those of an enum.
+    fn spec(&self, column: &Column, labels: Vec<String>) -> ColumnSpec {
         let rounded = |number: f64| (number * 1000.0).round() / 1000.0;
         let share = |count: f64, of: f64| Some(rounded(count / of)).filter(|&share| share > 0.0);
         let digits = (self.whole_digits / self.values).round().clamp(1.0, 18.0) as u32;
@@ -88,6 +94,15 @@ impl Shape {
             spec.max = Some((10i64.pow(digits.max(1)) - 1).into());
         };
         let kind = match self.kind(column) {
+            _ if !labels.is_empty() => {
+                spec.values = Some(labels);
+                "choice"
+            }
+            _ if column.sql_type.starts_with("json") || self.values > 0.0 && self.documents == self.values => {
+                let filler = "x".repeat(((self.bytes / self.values) as usize).saturating_sub(r#"{"a":""}"#.len()));
+                spec.values = Some(vec![format!(r#"{{"a":"{filler}"}}"#)]);
+                "choice"
+            }
             Kind::Integer => {
                 bound(digits);
                 "int"
@@ -131,7 +146,10 @@ impl Shape {
 fn make_unique(spec: &mut ColumnSpec) {
     match spec.kind.as_str() {
         "uuid" => {}
-        "text" | "blob" | "timestamp" => (spec.unique, spec.empty) = (Some(true), None),
+        "text" | "blob" | "timestamp" => {
+            (spec.unique, spec.empty) = (Some(true), None);
+            spec.length = spec.length.map(|[shortest, longest]| [shortest, longest.max(LEAST_UNIQUE_LENGTH)]);
+        }
         _ => {
             let start = spec.min.as_ref().and_then(toml::Value::as_integer).filter(|&start| start > 1);
             *spec = ColumnSpec {
@@ -166,7 +184,8 @@ fn sample(db: &Db, table: &Table, name: &str) -> Result<Vec<Shape>> {
 pub fn spec_for(db: &Db, name: &str) -> Result<(String, String)> {
     let table = Table::open(db, name)?;
     let shapes = sample(db, &table, name)?;
-    let mut columns: Vec<_> = table.columns.iter().zip(&shapes).map(|(column, shape)| shape.spec(column)).collect();
+    let spec_of = |(column, shape): (_, &Shape)| Ok(shape.spec(column, db.engine().labels(db, &table, column)?));
+    let mut columns = table.columns.iter().zip(&shapes).map(spec_of).collect::<Result<Vec<_>>>()?;
     let key = table.key().unwrap_or_default();
     key.iter().for_each(|&at| columns[at].null = None);
     match *key {
@@ -177,6 +196,14 @@ pub fn spec_for(db: &Db, name: &str) -> Result<(String, String)> {
             [first, last].into_iter().for_each(|at| make_unique(&mut columns[at]));
             key[..key.len() - 1].iter().for_each(|&at| columns[at].repeat = Some(group));
             columns[last].cycle = Some(group);
+        }
+    }
+    let holds_key = |places: &[usize]| !key.is_empty() && key.iter().all(|at| places.contains(at));
+    for index in table.indexes.iter().filter(|index| index.unique && !holds_key(&index.columns)) {
+        // One column that never repeats makes the whole index unique.
+        let free = index.columns.iter().filter(|at| !key.contains(at));
+        if let Some(&at) = free.max_by_key(|&&at| (columns[at].kind != "choice", shapes[at].changes as u64)) {
+            make_unique(&mut columns[at]);
         }
     }
     let names = |places: &[usize]| {
@@ -198,7 +225,10 @@ pub fn spec_for(db: &Db, name: &str) -> Result<(String, String)> {
         spec += &format!("  {inline},\n");
     }
     Ok((
-        format!("# Shaped like a real table by `rowgauge init`. It holds none of that table's values.\n\n{spec}]\n"),
+        format!(
+            "# Shaped like a real table by `rowgauge init`. It holds none of that table's values.\n\
+             # For its exact types, constraints and related tables, use `rowgauge init --grow URL`.\n\n{spec}]\n"
+        ),
         table.name,
     ))
 }

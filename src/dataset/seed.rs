@@ -49,6 +49,14 @@ impl Dataset {
     /// `progress` hears the share that is done.
     pub(crate) fn fill(&self, db: &Db, n: u64, progress: &mut dyn FnMut(f64)) -> Result<()> {
         let engine = db.engine();
+        for plan in &self.tables {
+            for (column, generator) in plan.definition.columns.iter().zip(&plan.generators) {
+                if let Some(values) = generator.runs_out(plan.rows.at(n).max(1)) {
+                    let (table, column) = (&plan.definition.name, &column.name);
+                    refuse!("`{table}.{column}` is unique, and has only {values} values of its length; make it longer");
+                }
+            }
+        }
         let mut replaced = Vec::new();
         for name in self.tables.iter().rev().map(|table| &table.definition.name) {
             match Table::find(db, name)? {

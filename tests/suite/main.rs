@@ -15,6 +15,7 @@ mod datasets;
 mod errors;
 mod exporting;
 mod gate;
+mod growing;
 mod harness;
 mod jobs;
 mod layers;

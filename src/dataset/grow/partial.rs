@@ -112,11 +112,11 @@ impl Graph<'_> {
     }
 
     /// Every growing row, each followed by those that belong to it. Any start of this is an even sample of each table.
-    fn by_family(&self) -> Vec<Row> {
+    fn by_family(&self, owners: &[Option<&Link>]) -> Vec<Row> {
         // Multiples of the golden ratio fall evenly, whatever period the rows have.
         let spread = |&(table, row): &Row| ((row as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15), table);
         let (mut members, mut stack) = (Vec::new(), Vec::new());
-        for (table, owner) in self.owners().into_iter().enumerate().filter(|&(table, _)| self.plan.grows[table]) {
+        for (table, owner) in owners.iter().enumerate().filter(|&(table, _)| self.plan.grows[table]) {
             let owner_of =
                 |row: usize| owner.and_then(|link| Some((link.reference.parent, link.parents[row]? as usize)));
             for row in self.rows_of(table) {
@@ -154,6 +154,28 @@ impl Graph<'_> {
         order
     }
 
+    /// A row of the main table may have been chosen as another's parent. This adds the rows that belong to it.
+    fn complete_families(&self, owners: &[Option<&Link>], families: &[Row], chosen: &mut Marks) {
+        let above = |&table: &usize| owners[table].map(|link| link.reference.parent);
+        let is_below_main = |table| std::iter::successors(above(&table), above).any(|owner| owner == self.plan.main);
+        for &row in families.iter().filter(|row| is_below_main(row.0)) {
+            let owner = owners[row.0].and_then(|link| Some((link.reference.parent, link.parents[row.1]? as usize)));
+            if chosen.has(row) || !owner.is_some_and(|owner| chosen.has(owner)) {
+                continue;
+            }
+            let (mut added, mut next) = (vec![row], 0);
+            chosen.add(row);
+            while let Some(&own) = added.get(next).filter(|own| own.0 != self.plan.main) {
+                let needed = self.parents(own).filter(|(_, cut)| cut.is_none()).map(|(parent, _)| parent);
+                added.extend(needed.filter(|&parent| chosen.add(parent)));
+                next += 1;
+            }
+            if next < added.len() {
+                added.into_iter().for_each(|(table, row)| chosen.0[table][row] = false);
+            }
+        }
+    }
+
     fn part_of(&self, table: usize, chosen: &Marks) -> Part {
         let mut groups = Vec::new();
         let group_of = |row: Row| {
@@ -179,7 +201,9 @@ pub fn choose(template: &Template, plan: &Plan, main_rows: usize, has_whole_copy
     let graph = Graph { template, plan, references: tables.clone().map(references_of).collect() };
     let kept = tables.clone().filter(|&table| !plan.grows[table] && !has_whole_copy);
     let kept: Vec<_> = kept.flat_map(|table| graph.rows_of(table)).collect();
-    let order = graph.parents_first(kept.iter().copied().chain(graph.by_family()), true);
+    let owners = graph.owners();
+    let families = graph.by_family(&owners);
+    let order = graph.parents_first(kept.iter().chain(&families).copied(), true);
     let mut order =
         graph.parents_first(graph.parents_first(kept.iter().copied(), false).into_iter().chain(order), false);
 
@@ -197,6 +221,7 @@ pub fn choose(template: &Template, plan: &Plan, main_rows: usize, has_whole_copy
     loop {
         let broken: Vec<_> = order.iter().filter(|&&row| chosen.has(row) && is_broken(&chosen, row)).collect();
         if broken.is_empty() {
+            graph.complete_families(&owners, &families, &mut chosen);
             return Some(tables.map(|table| graph.part_of(table, &chosen)).collect());
         }
         broken.into_iter().for_each(|&(table, row)| chosen.0[table][row] = false);

@@ -63,6 +63,11 @@ pub trait Catalog {
         Ok(None)
     }
 
+    /// The values of an enum. Empty for any other column.
+    fn labels(&self, _db: &Db, _table: &Table, _column: &Column) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     fn estimated_rows(&self, db: &Db, table: &Table) -> Result<Option<i64>>;
 
     /// Named facts that tell this database from any other.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use sqlparser::tokenizer::Token;
+
 use super::Mysql;
 use crate::db::table::{Catalog, SOME_COLUMNS, Table, is_true};
 use crate::db::{Db, Engine};
@@ -122,6 +124,13 @@ impl Catalog for Mysql {
             Err(Error::Unavailable(_)) => read("1").map(|()| Some(SOME_COLUMNS)),
             whole => whole.map(|()| None),
         }
+    }
+
+    fn labels(&self, _: &Db, _: &Table, column: &Column) -> Result<Vec<String>> {
+        let tokens = Engine::Mysql.tokens(&column.sql_type).into_iter().filter(|_| has_labels(column));
+        Ok(tokens
+            .filter_map(|(token, _)| if let Token::SingleQuotedString(label) = token { Some(label) } else { None })
+            .collect())
     }
 
     fn estimated_rows(&self, db: &Db, table: &Table) -> Result<Option<i64>> {

@@ -6,6 +6,7 @@ use super::Postgres;
 use crate::db::table::{Catalog, SOME_COLUMNS, Table, is_true};
 use crate::db::{Db, Engine};
 use crate::error::{Error, Result};
+use crate::row::Column;
 
 pub const TABLE_NAMES: &str = "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition
     AND pg_table_is_visible(oid) AND relnamespace <> 'pg_catalog'::regnamespace ORDER BY 1";
@@ -119,6 +120,12 @@ impl Catalog for Postgres {
             }
             _ => Ok(None),
         }
+    }
+
+    fn labels(&self, db: &Db, table: &Table, column: &Column) -> Result<Vec<String>> {
+        let labels = "SELECT enumlabel FROM pg_enum JOIN pg_attribute ON atttypid = enumtypid
+                      WHERE attrelid = to_regclass(\0) AND attname = \0 ORDER BY enumsortorder";
+        db.list(labels, &[table.quoted.as_str().into(), column.name.as_str().into()])
     }
 
     fn estimated_rows(&self, db: &Db, table: &Table) -> Result<Option<i64>> {
