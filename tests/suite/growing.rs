@@ -237,6 +237,9 @@ fn what_cannot_grow_is_refused_and_leaves_nothing(site: &Site) {
 
 fn a_sweep_runs_on_a_grown_copy(site: &Site) {
     shop(site);
+    if site.engine == Engine::Postgres {
+        site.sql(&format!("ALTER DATABASE {} SET default_transaction_read_only = on", site.database()));
+    }
     let said = site.run("compare --grow DB --table orders --strategy cursor --rows 150,900 --repeats 1", 0);
     assert_eq!(said.matches("Growing orders").count(), 1, "{said}");
     assert_eq!(site.results().options.data, "orders of a grown copy");

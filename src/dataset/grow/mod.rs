@@ -98,7 +98,7 @@ impl Grown {
             names => format!("these stay as they are: {names} (correct that with --keep or --multiply TABLE)"),
         };
         let rows = units::exact_rows(self.template.rows(self.plan.main) as u64);
-        let mut text = format!("Growing {} from {rows}{others}; {kept}.", self.table());
+        let mut text = format!("Growing {} ({rows}){others}; {kept}.", self.table());
         let guessed = self.plan.links.iter().filter(|link| link.is_guess).map(|link| link.describe(&self.template));
         let guessed = guessed.collect::<Vec<_>>().join(", ");
         if !guessed.is_empty() {

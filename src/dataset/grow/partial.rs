@@ -73,6 +73,10 @@ fn cut_of(template: &Template, plan: &Plan, link: &Link, has_whole_copy: bool) -
     }
 }
 
+fn owner_of(owners: &[Option<&Link>], (table, row): Row) -> Option<Row> {
+    owners[table].and_then(|link| Some((link.reference.parent, link.parents[row]? as usize)))
+}
+
 impl Graph<'_> {
     fn no_marks(&self) -> Marks {
         Marks((0..self.plan.grows.len()).map(|table| vec![false; self.template.rows(table)]).collect())
@@ -116,11 +120,9 @@ impl Graph<'_> {
         // Multiples of the golden ratio fall evenly, whatever period the rows have.
         let spread = |&(table, row): &Row| ((row as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15), table);
         let (mut members, mut stack) = (Vec::new(), Vec::new());
-        for (table, owner) in owners.iter().enumerate().filter(|&(table, _)| self.plan.grows[table]) {
-            let owner_of =
-                |row: usize| owner.and_then(|link| Some((link.reference.parent, link.parents[row]? as usize)));
+        for table in (0..owners.len()).filter(|&table| self.plan.grows[table]) {
             for row in self.rows_of(table) {
-                match owner_of(row.1) {
+                match owner_of(owners, row) {
                     Some(owner) => members.push((owner, row)),
                     None => stack.push(row),
                 }
@@ -154,25 +156,32 @@ impl Graph<'_> {
         order
     }
 
-    /// A row of the main table may have been chosen as another's parent. This adds the rows that belong to it.
-    fn complete_families(&self, owners: &[Option<&Link>], families: &[Row], chosen: &mut Marks) {
+    /// Chooses a row and the parents that it cannot do without, unless one is of the main table. Returns them.
+    fn try_to_add(&self, row: Row, chosen: &mut Marks) -> Vec<Row> {
+        let (mut added, mut next) = (Vec::from_iter(chosen.add(row).then_some(row)), 0);
+        while let Some(&own) = added.get(next).filter(|own| own.0 != self.plan.main) {
+            let needed = self.parents(own).filter(|(_, cut)| cut.is_none()).map(|(parent, _)| parent);
+            added.extend(needed.filter(|&parent| chosen.add(parent)));
+            next += 1;
+        }
+        if next < added.len() {
+            added.drain(..).for_each(|(table, row)| chosen.0[table][row] = false);
+        }
+        added
+    }
+
+    /// Adds what belongs to the chosen rows of the main table, and every parent that spares a cut.
+    fn complete(&self, owners: &[Option<&Link>], families: &[Row], chosen: &mut Marks) {
         let above = |&table: &usize| owners[table].map(|link| link.reference.parent);
         let is_below_main = |table| std::iter::successors(above(&table), above).any(|owner| owner == self.plan.main);
         for &row in families.iter().filter(|row| is_below_main(row.0)) {
-            let owner = owners[row.0].and_then(|link| Some((link.reference.parent, link.parents[row.1]? as usize)));
-            if chosen.has(row) || !owner.is_some_and(|owner| chosen.has(owner)) {
-                continue;
+            if owner_of(owners, row).is_some_and(|owner| chosen.has(owner)) {
+                self.try_to_add(row, chosen);
             }
-            let (mut added, mut next) = (vec![row], 0);
-            chosen.add(row);
-            while let Some(&own) = added.get(next).filter(|own| own.0 != self.plan.main) {
-                let needed = self.parents(own).filter(|(_, cut)| cut.is_none()).map(|(parent, _)| parent);
-                added.extend(needed.filter(|&parent| chosen.add(parent)));
-                next += 1;
-            }
-            if next < added.len() {
-                added.into_iter().for_each(|(table, row)| chosen.0[table][row] = false);
-            }
+        }
+        let mut waiting: Vec<_> = families.iter().copied().filter(|&row| chosen.has(row)).collect();
+        while let Some(row) = waiting.pop() {
+            waiting.extend(self.parents(row).flat_map(|(parent, _)| self.try_to_add(parent, chosen)));
         }
     }
 
@@ -221,7 +230,7 @@ pub fn choose(template: &Template, plan: &Plan, main_rows: usize, has_whole_copy
     loop {
         let broken: Vec<_> = order.iter().filter(|&&row| chosen.has(row) && is_broken(&chosen, row)).collect();
         if broken.is_empty() {
-            graph.complete_families(&owners, &families, &mut chosen);
+            graph.complete(&owners, &families, &mut chosen);
             return Some(tables.map(|table| graph.part_of(table, &chosen)).collect());
         }
         broken.into_iter().for_each(|&(table, row)| chosen.0[table][row] = false);

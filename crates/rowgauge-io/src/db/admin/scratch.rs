@@ -97,7 +97,7 @@ impl ScratchDb {
         let (url, name) = (DbUrl::Server(Box::new(server.clone())), marked_name(&id));
         remove_stale_databases(&url)?;
         let _lock = lock(&url, &name)?.ok_or_else(|| Error::unavailable(format!("{name} is in use")))?;
-        let admin = Db::for_clean_up(&url)?;
+        let admin = admin_session(&url)?;
         server
             .engine
             .server()
@@ -143,7 +143,7 @@ impl ScratchDb {
                 Ok(File::open(to)?.sync_all()?)
             }
             (Place::Server { server, name, .. }, Place::Server { .. }) => {
-                let admin = Db::for_clean_up(server)?;
+                let admin = admin_session(server)?;
                 drop_database(&admin, name)?;
                 admin.engine().server().copy_database(&admin, other, self)
             }
@@ -177,7 +177,7 @@ impl Drop for ScratchDb {
         match &self.place {
             Place::File(path) => remove_database_file(path),
             // If the server is out of reach, a later run finds the database stale.
-            Place::Server { server, name, .. } => _ = Db::for_clean_up(server).map(|admin| drop_database(&admin, name)),
+            Place::Server { server, name, .. } => _ = admin_session(server).map(|admin| drop_database(&admin, name)),
         }
     }
 }
@@ -229,7 +229,7 @@ fn drop_database(admin: &Db, name: &str) -> Result<()> {
 }
 
 fn remove_stale_databases(server: &DbUrl) -> Result<()> {
-    let admin = Db::for_clean_up(server)?;
+    let admin = admin_session(server)?;
     for name in admin.list(admin.engine().server().databases_query(), &[])?.iter().filter(|name| is_marked(name)) {
         if let Some(_lock) = lock(server, name)? {
             // It may be another user's, and then is theirs to remove.

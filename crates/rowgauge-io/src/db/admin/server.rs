@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::scratch::ScratchDb;
+use crate::db::dialect::Settings;
 use crate::db::{Db, DbUrl};
 use crate::error::Result;
 
@@ -26,6 +27,11 @@ pub trait Admin {
 
     /// Gives 1 if it took the lock that its parameter names. The lock lasts at least as long as the transaction.
     fn try_lock_query(&self) -> &'static str;
+
+    /// What a session needs so as to make and drop databases, even from one that is read-only by default.
+    fn admin_settings(&self) -> Settings {
+        &[]
+    }
 
     /// Without `options` it is in UTF-8.
     fn create_database(&self, admin: &Db, name: &str, options: Option<&str>) -> Result<()>;

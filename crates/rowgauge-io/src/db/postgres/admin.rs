@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::Postgres;
 use crate::db::admin::scratch::ScratchDb;
 use crate::db::admin::server::{Admin, Listening};
+use crate::db::dialect::Settings;
 use crate::db::url::Addresses;
 use crate::db::{Access, Db, DbUrl, Engine};
 use crate::error::{Error, Result};
@@ -74,6 +75,10 @@ impl Admin for Postgres {
         "WITH lock AS (SELECT hashtext(\0) & 2147483647 AS key)
              SELECT (NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = 7471 AND objid = key::oid)
                      AND pg_try_advisory_xact_lock(7471, key))::int FROM lock"
+    }
+
+    fn admin_settings(&self) -> Settings {
+        &[("default_transaction_read_only", "off")]
     }
 
     fn create_database(&self, admin: &Db, name: &str, options: Option<&str>) -> Result<()> {
