@@ -362,6 +362,14 @@ fn in_working_copy(site: &Site, query: &str) -> Vec<String> {
     rows.iter().map(|row| row.iter().map(|value| value.value().to_string()).collect::<Vec<_>>().join("|")).collect()
 }
 
+#[test]
+#[ignore = "needs PgBouncer: run scripts/test"]
+fn a_source_is_read_through_a_pooler() {
+    let site = Site::on(Engine::Postgres, "ROWGAUGE_TEST_PGBOUNCER");
+    site.sql("CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t VALUES (1)");
+    assert_eq!(count(&seed(&site, "--rows 9 --timeout 20s", 0).0, "t"), 9);
+}
+
 on!([mysql]: a_mysql_copy_names_itself_and_not_the_source);
 
 fn a_mysql_copy_names_itself_and_not_the_source(site: &Site) {

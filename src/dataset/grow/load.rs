@@ -235,12 +235,13 @@ impl<'a> Load<'a> {
             let Some(next) = checked.iter().position(|&(_, at)| self.chosen[at] + 1 < self.shifts[at].len()) else {
                 let names: Vec<_> = checked.iter().map(|&(at, _)| self.template.column_name((table, at))).collect();
                 refuse!(
-                    "a CHECK or the partitions leave `{}` too few values for {} in `{}`: {error}. \
+                    "a CHECK or the partitions leave `{}` too few values for {} in `{}`: {}. \
                      Widen the CHECK or add a last partition without a bound in the source, or ask for fewer rows, \
                      or --keep the table that owns those values",
                     names.join("`, `"),
                     units::exact_rows(self.size),
                     self.template.name(self.plan.main),
+                    error.to_string().trim_end_matches('.'),
                 );
             };
             checked[..next].iter().for_each(|&(_, at)| self.chosen[at] = start[at]);

@@ -223,6 +223,11 @@ fn lacks_create_privilege(admin: &Db, error: Error) -> Error {
     .caused_by(error)
 }
 
+fn admin_session(server: &DbUrl) -> Result<Db> {
+    let admin = Db::for_clean_up(server)?;
+    admin.set(admin.engine().server().admin_settings()).map(|()| admin)
+}
+
 fn drop_database(admin: &Db, name: &str) -> Result<()> {
     admin.engine().server().end_sessions(admin, name)?;
     admin.run(&format!("DROP DATABASE IF EXISTS {}", admin.engine().quote(name)))

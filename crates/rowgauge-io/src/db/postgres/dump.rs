@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::db::Db;
 use crate::db::url::Server;
+use crate::db::{Db, Engine};
 use crate::error::{Error, OnPath, Result};
 use crate::interrupt;
 use crate::text::{secret, units};
@@ -27,7 +27,7 @@ pub struct Dump<'a> {
     program: PathBuf,
     version: u32,
     server: &'a Server,
-    snapshot: String,
+    snapshot: Option<String>,
     timeout: Duration,
     folder: &'a Path,
 }
@@ -68,20 +68,27 @@ fn find_program(server_version: u32) -> Result<(u32, PathBuf)> {
 }
 
 impl<'a> Dump<'a> {
-    /// Of the database as the open transaction of `db` sees it.
-    pub fn of_snapshot(db: &'a Db, timeout: Duration, folder: &'a Path) -> Result<Dump<'a>> {
+    /// Of the database as the transaction of `db` sees it, if one is open.
+    pub fn of(db: &'a Db, timeout: Duration, folder: &'a Path) -> Result<Dump<'a>> {
         let server_version = db.number("SHOW server_version_num", &[])?.unwrap_or(0) / 10_000;
         let (version, program) = find_program(server_version as u32)?;
-        let snapshot = db.list("SELECT pg_export_snapshot()", &[])?.concat();
+        let snapshot = db.in_transaction().then(|| db.list("SELECT pg_export_snapshot()", &[])).transpose()?;
+        let snapshot = snapshot.map(|id| id.concat());
         Ok(Dump { program, version, server: db.url().server().expect("it is a server"), snapshot, timeout, folder })
     }
 
-    pub fn section(&self, name: &str) -> Result<Section> {
+    /// What comes before the rows, and what after.
+    pub fn sections(&self) -> Result<[Section; 2]> {
+        Ok([self.section("pre-data")?, self.section("post-data")?])
+    }
+
+    fn section(&self, name: &str) -> Result<Section> {
         let (script, log) = (self.folder.join("dump.sql"), self.folder.join("dump.log"));
         let mut command = Command::new(&self.program);
         command
             .args(["--no-password", "--encoding=UTF8", "--no-blobs", "--no-tablespaces", "--no-security-labels"])
-            .args(["--no-subscriptions", "--no-publications", "--section", name, "--snapshot", &self.snapshot])
+            .args(["--no-subscriptions", "--no-publications", "--section", name])
+            .args(self.snapshot.iter().map(|snapshot| format!("--snapshot={snapshot}")))
             .arg(format!("--lock-wait-timeout={}", self.timeout.as_millis().min(i32::MAX as u128)))
             .arg(format!("--dbname={}", self.server))
             .envs(self.server.password().map(|password| ("PGPASSWORD", password)))
@@ -135,9 +142,13 @@ impl Section {
                 "USER MAPPING" => {}
                 "ACL" | "DEFAULT ACL" => section.rights.push(body.to_owned()),
                 kind => {
-                    let is_owner = |part: &&str| part.trim_start().starts_with("ALTER ") && part.contains(" OWNER TO ");
+                    let role = heading.rsplit_once("; Owner: ").map_or("", |(_, role)| role);
+                    let ends = [role, &Engine::Postgres.quote(role)].map(|role| format!(" OWNER TO {role};\n"));
+                    let is_owner = |part: &&str| {
+                        part.trim_start().starts_with("ALTER ") && ends.iter().any(|end| part.ends_with(end))
+                    };
                     let mut parts: Vec<_> = body.split_inclusive(";\n").collect();
-                    let owner = parts.iter().rposition(is_owner).filter(|_| !heading.ends_with("Owner: -"));
+                    let owner = parts.iter().rposition(is_owner);
                     section.rights.extend(owner.map(|at| parts.remove(at).to_owned()));
                     section.objects.push((format!("{} {name}", kind.to_lowercase()), parts.concat()));
                 }

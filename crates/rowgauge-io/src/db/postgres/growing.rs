@@ -50,19 +50,22 @@ struct Dumped {
 impl Growing for Postgres {
     fn open_original(&self, url: &DbUrl, timeout: Duration, folder: &Path) -> Result<Original> {
         let db = Db::read_within(url, Some(timeout))?;
-        let snapshot = db.engine().begin_snapshot(&db, true)?;
         require_small(db.number(BYTES, &[])?.unwrap_or(0).unsigned_abs())?;
+        let dump = || Dump::of(&db, timeout, folder)?.sections();
+        // A pooler may have no second session to give while the snapshot holds one.
+        let dumped_early = db.is_pooled()?.then(dump).transpose()?;
+        let snapshot = db.engine().begin_snapshot(&db, true)?;
         let search_path = db.list("SHOW search_path", &[])?.concat();
         // A policy that would hide rows is then an error.
         db.run("SET LOCAL row_security = off")?;
         let schema = source_schema::read(&db)?;
-        let dump = Dump::of_snapshot(&db, timeout, folder)?;
+        let [before_rows, after_rows] = dumped_early.map_or_else(dump, Ok)?;
         let definitions = Dumped {
             options: db.list(DATABASE_OPTIONS, &[])?.concat(),
             search_path,
             settings: admin::DatabaseSettings::of(&db, &current_database(&db)?)?,
-            before_rows: dump.section("pre-data")?,
-            after_rows: dump.section("post-data")?,
+            before_rows,
+            after_rows,
             sequences: db.list(SEQUENCES, &[])?,
         };
         Ok(Original { db, snapshot, schema, definitions: Box::new(definitions) })
