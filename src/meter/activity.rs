@@ -12,9 +12,6 @@ use rowgauge_io::db::observer::{self, Event, Observer};
 use super::sqlite_trace::hook;
 use crate::results::{Figures, Metric};
 
-const STATEMENTS_KEPT: usize = 10;
-const STATEMENT_BYTES_KEPT: usize = 700;
-
 pub struct Recording {
     /// Whether this trial takes the counts that would disturb a timed one.
     pub counting: bool,
@@ -24,7 +21,6 @@ pub struct Recording {
     pub sessions: File,
 }
 
-static SQL: Mutex<String> = Mutex::new(String::new());
 static SHARD_ROWS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 static LONGEST_TRANSACTION_NS: AtomicU64 = AtomicU64::new(0);
 
@@ -49,8 +45,6 @@ static LOOKUPS: Counter = Counter(AtomicU64::new(0));
 static CACHE_MISSES: Counter = Counter(AtomicU64::new(0));
 
 pub fn start(recording: Recording) {
-    // Reserved now, so that the log takes nothing from the heap that is being counted.
-    SQL.lock().unwrap_or_else(PoisonError::into_inner).reserve(STATEMENTS_KEPT * (STATEMENT_BYTES_KEPT + 8));
     observer::install(Box::leak(Box::new(recording)));
 }
 
@@ -59,13 +53,8 @@ impl Observer for Recording {
         match event {
             // Best effort: without the id, the server ends the statement when it next writes to the dead client.
             Event::SessionOpened(id) => _ = (&self.sessions).write_all(format!("{id}\n").as_bytes()),
-            Event::Statement(engine, sql) => {
-                // SQLite's statements are traced inside it, where a user's own connections are seen too.
-                STATEMENTS.add(engine.is_server().into());
-                if self.counting {
-                    log_sql(sql);
-                }
-            }
+            // SQLite's statements are traced inside it, where a user's own connections are seen too.
+            Event::Statement(engine) => STATEMENTS.add(engine.is_server().into()),
             Event::TransactionEnded(open) => _ = LONGEST_TRANSACTION_NS.fetch_max(open.as_nanos() as u64, Relaxed),
             Event::CacheRead { keys, misses } => {
                 LOOKUPS.add(keys);
@@ -93,27 +82,6 @@ impl Observer for Recording {
             METERING_ROUND_TRIPS.add(1);
         }
     }
-}
-
-/// Keeps the first few statements that differ in more than their numbers.
-fn log_sql(sql: &str) {
-    const SEPARATOR: char = '\u{1e}';
-    fn shape(sql: &str) -> impl Iterator<Item = u8> {
-        sql.bytes().filter(|byte| !byte.is_ascii_digit())
-    }
-    let kept = &sql[..sql.floor_char_boundary(STATEMENT_BYTES_KEPT)];
-    let mut log = SQL.lock().unwrap_or_else(PoisonError::into_inner);
-    let seen = log.split_terminator(SEPARATOR).any(|other| shape(other).zip(shape(kept)).all(|(a, b)| a == b));
-    if !seen && log.matches(SEPARATOR).count() < STATEMENTS_KEPT {
-        log.push_str(kept);
-        log.push_str(if kept.len() < sql.len() { " …" } else { "" });
-        log.push(SEPARATOR);
-    }
-}
-
-pub fn logged_sql() -> Vec<String> {
-    let log = SQL.lock().unwrap_or_else(PoisonError::into_inner);
-    log.split_terminator('\u{1e}').map(|sql| sql.replace('\0', "?")).collect()
 }
 
 /// The figures that were recorded. A counter that never moved was not measured.

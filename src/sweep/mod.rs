@@ -208,7 +208,7 @@ impl Sweep {
                 });
                 point.metrics.extend(trial.figures);
                 point.counted_seconds = seconds;
-                (result.work_unit, result.sql) = (trial.work_unit, trial.sql);
+                result.work_unit = trial.work_unit;
             }
             Purpose::Churn(_) => point.churn = trial.churn,
             Purpose::Profiling(_) => point.counted_seconds = seconds,

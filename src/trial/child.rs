@@ -42,7 +42,6 @@ pub enum Work {
 pub struct Reply {
     pub error: Option<String>,
     pub figures: Figures,
-    pub sql: Vec<String>,
     pub metering_round_trips: u64,
     pub profile: Option<Profile>,
 }
@@ -162,7 +161,7 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
                     .into_iter()
                     .chain([(Metric::Heap, usage.peak as f64), (Metric::Allocations, usage.allocations as f64)]),
             );
-            (reply.sql, reply.metering_round_trips) = (activity::logged_sql(), activity::METERING_ROUND_TRIPS.get());
+            reply.metering_round_trips = activity::METERING_ROUND_TRIPS.get();
         }
         Purpose::Profiling(file) => {
             let (times, profile) = profile::record(file, task.rows, || timed(work))?;

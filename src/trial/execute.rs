@@ -183,7 +183,6 @@ impl Runner {
         }
         let mut trial = Trial {
             figures: reply.figures,
-            sql: reply.sql,
             profile: reply.profile,
             activity: observed.sql,
             timeline: watched.timeline(),

@@ -52,7 +52,6 @@ pub struct Trial {
     pub digest: Option<String>,
     pub figures: Figures,
     pub work_unit: Option<WorkUnit>,
-    pub sql: Vec<String>,
     pub activity: Option<SqlActivity>,
     pub timeline: Vec<(f32, u64)>,
     /// Seconds, and the rows delivered to the client by then.

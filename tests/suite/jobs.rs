@@ -85,7 +85,15 @@ fn imports_agree(site: &Site) {
 fn bulk_upsert_stages_its_chunks(site: &Site) {
     let results = measure(site, "import SERVER --dataset orders --rows 6k --strategy batched-upsert,bulk-upsert");
     agree(&results, &["batched-upsert", "bulk-upsert"]);
-    let stages = |at: usize| results.strategies[at].sql.iter().any(|sql| sql.starts_with("CREATE TEMP TABLE"));
+    let stages = |at: usize| {
+        results.strategies[at].points[0]
+            .sql
+            .as_ref()
+            .unwrap()
+            .statements
+            .keys()
+            .any(|sql| sql.starts_with("CREATE TEMP TABLE"))
+    };
     assert_eq!([stages(0), stages(1)], [false, true]);
 }
 

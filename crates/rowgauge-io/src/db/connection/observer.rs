@@ -7,11 +7,11 @@ use super::driver::Driver;
 use crate::db::Engine;
 use crate::error::Result;
 
-pub enum Event<'a> {
+pub enum Event {
     /// A server session with this id is ours alone.
     SessionOpened(u64),
     /// A statement is about to be sent.
-    Statement(Engine, &'a str),
+    Statement(Engine),
     /// A transaction that writes was open for this long.
     TransactionEnded(Duration),
     /// Keys were asked of a cache, and it lacked some.

@@ -174,8 +174,8 @@ impl Db {
         matches!(self.0.state.get(), State::User | State::Failed)
     }
 
-    fn record(&self, sql: &str) {
-        notify(Event::Statement(self.engine(), sql));
+    fn record(&self) {
+        notify(Event::Statement(self.engine()));
     }
 
     fn send<T>(&self, is_query: bool, statement: impl FnOnce(&dyn Driver) -> Result<T>) -> Result<T> {
@@ -212,7 +212,7 @@ impl Db {
         columns: &[Column],
         each: &mut EachRow,
     ) -> Result<()> {
-        self.record(sql);
+        self.record();
         self.send(true, |driver| {
             let mut query = || driver.fetch(how, sql, params, columns, each);
             match observer::installed() {
@@ -230,7 +230,7 @@ impl Db {
 
     /// For a statement that has the driver's own marks.
     pub(crate) fn execute_as_is(&self, sql: &str, params: &[Value]) -> Result<u64> {
-        self.record(sql);
+        self.record();
         let started = (!self.in_transaction()).then(Instant::now);
         let matched = self.send(false, |driver| driver.execute(sql, params))?;
         if let Some(started) = started {
@@ -242,7 +242,7 @@ impl Db {
     /// Runs a statement that changes no rows: DDL, a setting, or transaction control.
     #[doc(hidden)]
     pub fn run(&self, sql: &str) -> Result<()> {
-        self.record(sql);
+        self.record();
         self.send(false, |driver| driver.run(sql))
     }
 
@@ -258,7 +258,7 @@ impl Db {
 
     /// Sends rows by the server's bulk path, and returns how many it stored.
     pub(crate) fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
-        self.record(sql);
+        self.record();
         self.send(false, |driver| driver.load(sql, width, values))
     }
 
