@@ -3,8 +3,8 @@
 use rowgauge_io::text::units;
 
 use super::series::Trend;
-use super::{Evidence, Search};
-use crate::results::{Blocks, Finding, FindingCost, FindingKind, Point, SqlActivity, TableLock};
+use super::{Evidence, Search, rough_in_unit};
+use crate::results::{Blocks, Finding, FindingCost, FindingKind, Metric, Point, SqlActivity, TableLock};
 
 /// The clock alone shows that a hold grows only if that is this share of the job's time. A busy machine stretches any short one.
 const LEAST_SHARE_OF_TIME: f64 = 0.2;
@@ -45,6 +45,7 @@ impl Holds {
 }
 
 fn cost(seconds: f64) -> FindingCost {
+    let seconds = rough_in_unit(Metric::Time, seconds);
     FindingCost {
         text: format!("held for {}", units::seconds(seconds)),
         seconds: Some(seconds),

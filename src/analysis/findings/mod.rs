@@ -20,6 +20,7 @@ pub use self::repeated_scan::pages_by_offset;
 pub use self::series::SAMPLING_NOISE;
 use self::series::{StatementSeries, Trend};
 use super::model::LEAST_SIZES;
+use super::verdict::rough_in_unit;
 use crate::results::{
     Finding, FindingCost, FindingKind, Measure, Metric, Point, RunOptions, SqlActivity, StrategyResult,
 };
@@ -192,5 +193,5 @@ pub fn conclude(strategy: &mut StrategyResult, options: &RunOptions) {
 
 /// The seconds that a statement takes at the forecast size, if its time follows `trend`.
 fn scaled_seconds(evidence: &Evidence, statement: &StatementSeries, trend: &Trend) -> Option<f64> {
-    Some(statement.last().seconds * trend.factor_at(evidence.forecast())?)
+    Some(rough_in_unit(Metric::Time, statement.last().seconds * trend.factor_at(evidence.forecast())?))
 }

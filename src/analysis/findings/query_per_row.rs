@@ -17,7 +17,12 @@ pub fn search(evidence: &Evidence) -> Search {
     };
     let is_paged = |statement: &&StatementSeries| statement.last().rows >= PAGE_ROWS * statement.last().calls;
     let pages = evidence.statements.iter().filter(is_paged).map(|statement| statement.last().calls).max().unwrap_or(0);
-    for statement in evidence.statements.iter().filter(|statement| statement.is_query() && !is_paged(statement)) {
+    // In the job's own process, SQLite computes `SELECT quote(?)` like any function.
+    let touches_rows = |statement: &StatementSeries| {
+        evidence.options.on_server || statement.is_write() || statement.text.to_ascii_uppercase().contains("FROM")
+    };
+    let candidates = evidence.statements.iter().filter(|statement| statement.is_query() && touches_rows(statement));
+    for statement in candidates.filter(|statement| !is_paged(statement)) {
         let calls = statement.last().calls;
         // A batch is many calls that wait for no answer. On SQLite, where nothing waits, it is many writes in one transaction.
         let is_batched = match point.get(Metric::RoundTrips) {
