@@ -160,7 +160,7 @@ pub struct StrategyResult {
     /// What `db_work` counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work_unit: Option<WorkUnit>,
-    /// The first statements that it ran. Only older files have them; newer ones have `statements`.
+    /// The texts of its first few `statements`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sql: Vec<String>,
     /// Its causes of trouble at scale, the costliest first.

@@ -36,9 +36,9 @@ impl Drop for CacheKeys {
     }
 }
 
-/// What `db_work` counts. A command's SQLite can be seen only from outside.
-fn work_unit(engine: Engine, is_command: bool) -> WorkUnit {
-    match (engine.is_server(), is_command) {
+/// What `db_work` counts.
+fn work_unit(engine: Engine, is_seen_from_outside: bool) -> WorkUnit {
+    match (engine.is_server(), is_seen_from_outside) {
         (true, _) => WorkUnit::RowsExamined,
         (false, true) => WorkUnit::BytesRead,
         (false, false) => WorkUnit::VmSteps,
@@ -201,11 +201,18 @@ impl Runner {
         }
         if purpose.is_counting() {
             trial.figures.extend(observed.figures);
+            let mut is_seen_from_outside = is_command;
             if let Some(sql) =
                 trial.activity.as_ref().filter(|sql| sql.not_measured.is_none() && !strategy.is_built_in())
             {
                 let calls = sql.statements.values().map(|usage| usage.calls as f64).sum();
                 trial.figures.entry(Metric::Statements).or_insert(calls);
+                // Baselines of the other jobs hold a command's work on SQLite in bytes read.
+                if is_command && !db.engine().is_server() && self.job.job().is_users_own() {
+                    let steps = sql.statements.values().filter_map(|usage| usage.examined).sum::<u64>();
+                    trial.figures.insert(Metric::DbWork, steps as f64);
+                    is_seen_from_outside = false;
+                }
                 trial.figures.extend(
                     sql.longest_transaction.iter().map(|longest| (Metric::LongestTransaction, longest.seconds)),
                 );
@@ -217,7 +224,7 @@ impl Runner {
                 Ok(None) => {}
                 Err(error) => return Ok(Trial::ended(Outcome::Failed, error.to_string())),
             }
-            trial.work_unit = trial.figures.contains_key(&Metric::DbWork).then(|| work_unit(db.engine(), is_command));
+            trial.work_unit = trial.figures.contains_key(&Metric::DbWork).then(|| work_unit(db.engine(), is_seen_from_outside));
         }
         Ok(trial)
     }

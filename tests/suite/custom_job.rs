@@ -80,7 +80,7 @@ fn a_job_reaches_only_the_routes_that_are_opened() {
     site.fill_shop();
     mail_server.set_nonblocking(true).unwrap();
     let port = mail_server.local_addr().unwrap().port();
-    let printed = site.run_on_shop(&format!("compare {QUICK} -- php shop.php mail {port}"), 1);
+    let printed = site.run_on_shop(&format!("compare {QUICK} -- php shop.php mail {port}"), 3);
     says(printed, &["--reach", &port.to_string()]);
     assert!(mail_server.accept().is_err());
     site.run_on_shop(&format!("compare {QUICK} --reach 127.0.0.1:{port} -- php shop.php mail {port}"), 0);
@@ -100,7 +100,7 @@ fn an_error_that_quotes_a_row_goes_to_the_terminal_alone() {
     let site = Site::sqlite();
     site.fill_shop();
     says(
-        site.run_on_shop(&format!("compare {QUICK} -- php shop.php crash"), 1),
+        site.run_on_shop(&format!("compare {QUICK} -- php shop.php crash"), 3),
         &["cannot write to buyer1@shop.example"],
     );
     assert!(

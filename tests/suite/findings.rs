@@ -67,10 +67,8 @@ fn one_long_update_is_found_and_chunks_are_not(site: &Site) {
 fn a_migration_that_locks_its_table_is_found(site: &Site) {
     site.fill_shop();
     let [_, lock] = found(site, "migrate", [LongTransaction, TableLock]);
-    assert_eq!(
-        (lock.table.as_deref(), lock.statement.as_deref()),
-        (Some("orders"), Some("ALTER TABLE orders ADD COLUMN tax INTEGER"))
-    );
+    assert_eq!(lock.table.unwrap(), "orders");
+    says(lock.statement.unwrap(), &[site.by_engine("CREATE INDEX orders_tax", "ALTER TABLE orders ADD COLUMN", "")]);
     found(site, "add-column 1", []);
 }
 

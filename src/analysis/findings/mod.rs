@@ -12,6 +12,7 @@ mod tests;
 
 use std::cmp::Ordering;
 
+use rowgauge_io::db::Engine;
 use rowgauge_io::text::units;
 use strum::VariantArray;
 
@@ -27,6 +28,8 @@ use crate::results::{
 
 /// Without a budget, memory past this is put before all else.
 const MUCH_MEMORY: f64 = (1u64 << 30) as f64;
+
+const STATEMENTS_IN_BRIEF: usize = 10;
 
 /// What is known of one strategy.
 struct Evidence<'a> {
@@ -90,7 +93,7 @@ impl<'a> Evidence<'a> {
             line: statement.and_then(|statement| self.line_of(statement)),
             evidence: String::new(),
             cost: FindingCost::default(),
-            remedy: remedies::remedy(kind, self.framework, statement.unwrap_or_default(), self.options.engine()),
+            remedy: remedies::remedy(kind, self.framework, statement.unwrap_or_default(), self.options.engine().map(Engine::online_changes)),
         }
     }
 
@@ -188,6 +191,7 @@ pub fn conclude(strategy: &mut StrategyResult, options: &RunOptions) {
     findings.sort_by(by_cost);
     let statements = evidence.statements.iter().map(|series| series.summary(evidence.line_of(series.text))).collect();
     (strategy.shown_nothing, strategy.statements) = (evidence.shown_nothing(), statements);
+    strategy.sql = strategy.statements.iter().take(STATEMENTS_IN_BRIEF).map(|statement| statement.text.clone()).collect();
     (strategy.findings, strategy.undecided) = (findings, undecided.into_iter().collect());
 }
 

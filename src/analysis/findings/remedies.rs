@@ -1,6 +1,6 @@
 //! What to change, in the terms of the job's framework where that is plain to see.
 
-use rowgauge_io::db::Engine;
+use rowgauge_io::db::OnlineChanges::{self, ByAlgorithm, Concurrently};
 
 use super::series::StatementSeries;
 use crate::results::{FindingKind, StrategyResult};
@@ -168,7 +168,7 @@ impl Framework {
     }
 }
 
-pub fn remedy(kind: FindingKind, framework: Option<&Framework>, statement: &str, engine: Option<Engine>) -> String {
+pub fn remedy(kind: FindingKind, framework: Option<&Framework>, statement: &str, online: Option<OnlineChanges>) -> String {
     let statement = statement.to_ascii_uppercase();
     let is_read = statement.starts_with("SELECT") || statement.starts_with("WITH");
     let (change, aim, in_sql) = match kind {
@@ -190,11 +190,11 @@ pub fn remedy(kind: FindingKind, framework: Option<&Framework>, statement: &str,
             (Change::CommitChunks, "Commit in chunks", "WHERE id > ? AND id <= ?, a few thousand rows at a time")
         }
         FindingKind::TableLock
-            if engine == Some(Engine::Postgres) && statement.contains(" INDEX ") && statement.starts_with("CREATE") =>
+            if online == Some(Concurrently) && statement.contains(" INDEX ") && statement.starts_with("CREATE") =>
         {
             (Change::IndexOnline, "Build it without the lock", "CREATE INDEX CONCURRENTLY, outside a transaction")
         }
-        FindingKind::TableLock => return for_lock(&statement, engine).to_owned(),
+        FindingKind::TableLock => return for_lock(&statement, online).to_owned(),
     };
     match framework
         .map(|framework| framework.terms[change as usize])
@@ -207,26 +207,26 @@ pub fn remedy(kind: FindingKind, framework: Option<&Framework>, statement: &str,
     }
 }
 
-fn for_lock(statement: &str, engine: Option<Engine>) -> &'static str {
+fn for_lock(statement: &str, online: Option<OnlineChanges>) -> &'static str {
     let has = |words: &[&str]| words.iter().any(|word| statement.contains(word));
-    match engine {
+    match online {
         _ if statement.starts_with("LOCK") => {
             "Lock only the rows, a chunk at a time: SELECT … FOR UPDATE, in short transactions."
         }
-        Some(Engine::Postgres) if statement.starts_with("REFRESH") => "Use REFRESH MATERIALIZED VIEW CONCURRENTLY.",
-        Some(Engine::Postgres) if has(&["SET NOT NULL"]) => {
+        Some(Concurrently) if statement.starts_with("REFRESH") => "Use REFRESH MATERIALIZED VIEW CONCURRENTLY.",
+        Some(Concurrently) if has(&["SET NOT NULL"]) => {
             "First add CHECK (… IS NOT NULL) NOT VALID and validate it, each in a transaction of its own."
         }
-        Some(Engine::Postgres) if has(&[" CHECK", "FOREIGN KEY"]) => {
+        Some(Concurrently) if has(&[" CHECK", "FOREIGN KEY"]) => {
             "Add the constraint NOT VALID, commit, and then VALIDATE CONSTRAINT."
         }
-        Some(Engine::Postgres) if has(&[" UNIQUE", "PRIMARY KEY"]) => {
+        Some(Concurrently) if has(&[" UNIQUE", "PRIMARY KEY"]) => {
             "Build a unique index CONCURRENTLY, and then add the constraint USING INDEX."
         }
-        Some(Engine::Mysql) => {
+        Some(ByAlgorithm) => {
             "Make only changes that ALGORITHM=INSTANT or LOCK=NONE allows: add a new column and fill it in chunks, or use gh-ost."
         }
-        Some(Engine::Sqlite) => {
+        Some(OnlineChanges::None) => {
             "SQLite has one writer at a time: run it while nothing else writes, and fill new columns in chunks."
         }
         _ => "Commit the change of schema by itself, with no rewrite of the table, and then fill the rows in chunks.",

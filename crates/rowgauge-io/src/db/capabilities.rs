@@ -24,6 +24,7 @@ pub struct Capabilities {
     /// Whether an index serves `(a, b) > (?, ?)`.
     pub seeks_by_tuple: bool,
     pub savepoints: Savepoints,
+    pub online_changes: OnlineChanges,
 }
 
 /// How other programs write its URL.
@@ -45,6 +46,16 @@ pub enum Savepoints {
     Nested,
 }
 
+/// How a table is changed while others go on using it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnlineChanges {
+    None,
+    /// By `CONCURRENTLY` and `NOT VALID`.
+    Concurrently,
+    /// By `ALGORITHM` and `LOCK`.
+    ByAlgorithm,
+}
+
 macro_rules! questions {
     ($($name:ident)*) => { $(#[inline] pub fn $name(self) -> bool { self.capabilities().$name })* };
 }
@@ -59,6 +70,10 @@ impl Engine {
 
     pub fn clients(self) -> &'static ClientUrls {
         &self.capabilities().clients
+    }
+
+    pub fn online_changes(self) -> OnlineChanges {
+        self.capabilities().online_changes
     }
 
     pub fn example_url(self) -> &'static str {

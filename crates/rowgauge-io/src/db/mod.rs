@@ -18,6 +18,7 @@ mod write;
 
 pub use self::admin::ddl;
 pub use self::admin::server::listening;
+pub use self::capabilities::OnlineChanges;
 pub use self::catalog::table::Table;
 pub use self::catalog::{identity, table};
 pub use self::connection::driver::{self, Access, Fetch};

@@ -24,7 +24,7 @@ mod source_schema;
 mod values;
 mod writing;
 
-use crate::db::capabilities::{Capabilities, ClientUrls, Savepoints};
+use crate::db::capabilities::{Capabilities, ClientUrls, OnlineChanges, Savepoints};
 use crate::db::{Implementation, ServerImplementation};
 
 pub struct Mysql;
@@ -45,6 +45,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     // MariaDB scans from the start of the index.
     seeks_by_tuple: false,
     savepoints: Savepoints::Replaced,
+    online_changes: OnlineChanges::ByAlgorithm,
 };
 
 impl Implementation for Mysql {

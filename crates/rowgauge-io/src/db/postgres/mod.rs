@@ -30,7 +30,7 @@ mod text;
 mod types;
 mod writing;
 
-use crate::db::capabilities::{Capabilities, ClientUrls, Savepoints};
+use crate::db::capabilities::{Capabilities, ClientUrls, OnlineChanges, Savepoints};
 use crate::db::{Implementation, ServerImplementation};
 
 pub struct Postgres;
@@ -49,6 +49,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     nulls_sort_first: false,
     seeks_by_tuple: true,
     savepoints: Savepoints::Nested,
+    online_changes: OnlineChanges::Concurrently,
 };
 
 impl Implementation for Postgres {

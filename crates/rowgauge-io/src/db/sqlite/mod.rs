@@ -20,7 +20,7 @@ mod writing;
 
 use std::ffi::{c_int, c_void};
 
-use crate::db::capabilities::{Capabilities, ClientUrls, Savepoints};
+use crate::db::capabilities::{Capabilities, ClientUrls, OnlineChanges, Savepoints};
 use crate::db::{Implementation, ServerImplementation};
 
 pub struct Sqlite;
@@ -39,6 +39,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     nulls_sort_first: true,
     seeks_by_tuple: true,
     savepoints: Savepoints::NotNeeded,
+    online_changes: OnlineChanges::None,
 };
 
 impl Implementation for Sqlite {
