@@ -224,7 +224,8 @@ impl Runner {
                 Ok(None) => {}
                 Err(error) => return Ok(Trial::ended(Outcome::Failed, error.to_string())),
             }
-            trial.work_unit = trial.figures.contains_key(&Metric::DbWork).then(|| work_unit(db.engine(), is_seen_from_outside));
+            trial.work_unit =
+                trial.figures.contains_key(&Metric::DbWork).then(|| work_unit(db.engine(), is_seen_from_outside));
         }
         Ok(trial)
     }

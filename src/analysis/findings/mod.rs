@@ -93,7 +93,12 @@ impl<'a> Evidence<'a> {
             line: statement.and_then(|statement| self.line_of(statement)),
             evidence: String::new(),
             cost: FindingCost::default(),
-            remedy: remedies::remedy(kind, self.framework, statement.unwrap_or_default(), self.options.engine().map(Engine::online_changes)),
+            remedy: remedies::remedy(
+                kind,
+                self.framework,
+                statement.unwrap_or_default(),
+                self.options.engine().map(Engine::online_changes),
+            ),
         }
     }
 
@@ -191,7 +196,8 @@ pub fn conclude(strategy: &mut StrategyResult, options: &RunOptions) {
     findings.sort_by(by_cost);
     let statements = evidence.statements.iter().map(|series| series.summary(evidence.line_of(series.text))).collect();
     (strategy.shown_nothing, strategy.statements) = (evidence.shown_nothing(), statements);
-    strategy.sql = strategy.statements.iter().take(STATEMENTS_IN_BRIEF).map(|statement| statement.text.clone()).collect();
+    strategy.sql =
+        strategy.statements.iter().take(STATEMENTS_IN_BRIEF).map(|statement| statement.text.clone()).collect();
     (strategy.findings, strategy.undecided) = (findings, undecided.into_iter().collect());
 }
 

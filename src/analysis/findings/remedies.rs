@@ -168,7 +168,12 @@ impl Framework {
     }
 }
 
-pub fn remedy(kind: FindingKind, framework: Option<&Framework>, statement: &str, online: Option<OnlineChanges>) -> String {
+pub fn remedy(
+    kind: FindingKind,
+    framework: Option<&Framework>,
+    statement: &str,
+    online: Option<OnlineChanges>,
+) -> String {
     let statement = statement.to_ascii_uppercase();
     let is_read = statement.starts_with("SELECT") || statement.starts_with("WITH");
     let (change, aim, in_sql) = match kind {
