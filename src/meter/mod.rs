@@ -4,6 +4,7 @@ pub mod activity;
 pub mod file_watch;
 pub mod heap;
 mod keeper;
+pub mod lines;
 pub mod log;
 pub mod machine;
 mod memory_files;

@@ -156,6 +156,19 @@ fn resolve(address: usize) -> Vec<Frame> {
     frames
 }
 
+/// The file, line and function of each of the user's frames at these addresses.
+///
+/// It stops at an async runtime that the user's code entered, since that line does not tell what the runtime was doing.
+pub fn users_frames(addresses: impl Iterator<Item = usize>) -> Vec<(PathBuf, u32, String)> {
+    let frames: Vec<_> = addresses.flat_map(resolve).filter(|frame| frame.owner() != Owner::Runtime).collect();
+    let enters_runtime = |pair: &[Frame]| pair[0].function.ends_with("block_on") && pair[1].owner() == Owner::User;
+    let inside = &frames[..frames.windows(2).position(enters_runtime).unwrap_or(frames.len())];
+    let described =
+        |frame: &Frame| frame.place.clone().map(|(file, line)| (file, line, frame.short_name().unwrap_or_default()));
+    let inside = inside.iter().take_while(|frame| !frame.function.contains("trial::child"));
+    inside.filter(|frame| frame.owner() == Owner::User).filter_map(described).collect()
+}
+
 fn sites(dhat: &DhatFile) -> Vec<Site> {
     let address = |frame: &String| usize::from_str_radix(frame.strip_prefix("0x")?.split(':').next()?, 16).ok();
     let addresses: Vec<_> = dhat.frames.iter().map(address).collect();

@@ -10,13 +10,17 @@ use rustix::param::page_size;
 use super::memory_files::{FileId, MemoryFiles};
 
 pub struct Tree {
-    root: u32,
+    descendants: Descendants,
     with_root: bool,
-    descendants: HashSet<u32>,
+    files: MemoryFiles,
+}
+
+pub struct Descendants {
+    root: u32,
+    pids: HashSet<u32>,
     unrelated: HashSet<u32>,
     /// The newest process id at the last scan. Until it moves there is nothing to find.
     newest: Option<u32>,
-    files: MemoryFiles,
 }
 
 #[derive(Clone, Copy)]
@@ -87,14 +91,13 @@ fn not_mapped(mut files: BTreeMap<FileId, u64>, pids: &[u32]) -> u64 {
     files.values().sum()
 }
 
-impl Tree {
-    /// `with_root` is false where the root only launches what is being measured.
-    pub fn new(root: u32, with_root: bool, files: MemoryFiles) -> Tree {
-        Tree { root, with_root, descendants: HashSet::new(), unrelated: HashSet::new(), newest: None, files }
+impl Descendants {
+    pub fn of(root: u32) -> Descendants {
+        Descendants { root, pids: HashSet::new(), unrelated: HashSet::new(), newest: None }
     }
 
     /// Scans `/proc`, since the kernel may not list a process's children.
-    fn find_descendants(&mut self) {
+    fn update(&mut self) {
         let newest = LoadAverage::from_file("/proc/loadavg").ok().map(|load| load.latest_pid);
         if newest.is_some() && newest == self.newest {
             return;
@@ -103,20 +106,31 @@ impl Tree {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let alive: HashSet<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         self.unrelated.retain(|pid| alive.contains(pid));
-        self.descendants.retain(|pid| alive.contains(pid));
-        let unseen = alive.into_iter().filter(|pid| !self.unrelated.contains(pid) && !self.descendants.contains(pid));
+        self.pids.retain(|pid| alive.contains(pid));
+        let unseen = alive.into_iter().filter(|pid| !self.unrelated.contains(pid) && !self.pids.contains(pid));
         let mut unseen: Vec<_> = unseen.filter_map(|pid| Some((pid, read::<Stat>(pid, "stat")?.ppid as u32))).collect();
-        while let Some(found) =
-            unseen.iter().position(|(_, parent)| *parent == self.root || self.descendants.contains(parent))
+        while let Some(found) = unseen.iter().position(|(_, parent)| *parent == self.root || self.pids.contains(parent))
         {
-            self.descendants.insert(unseen.swap_remove(found).0);
+            self.pids.insert(unseen.swap_remove(found).0);
         }
         self.unrelated.extend(unseen.iter().map(|&(pid, _)| pid));
     }
 
+    pub fn now(&mut self) -> Vec<u32> {
+        self.update();
+        self.pids.iter().copied().collect()
+    }
+}
+
+impl Tree {
+    /// `with_root` is false where the root only launches what is being measured.
+    pub fn new(root: u32, with_root: bool, files: MemoryFiles) -> Tree {
+        Tree { descendants: Descendants::of(root), with_root, files }
+    }
+
     /// Oldest first, but for ids that wrap round.
     fn members(&self) -> Vec<Member> {
-        let pids = self.descendants.iter().copied().chain(self.with_root.then_some(self.root));
+        let pids = self.descendants.pids.iter().copied().chain(self.with_root.then_some(self.descendants.root));
         let mut members: Vec<_> = pids.filter_map(Member::find).collect();
         members.sort_by_key(|member| member.pid);
         members
@@ -124,7 +138,7 @@ impl Tree {
 
     /// Their resident memory, and the files that they keep in memory.
     pub fn memory(&mut self) -> Option<u64> {
-        self.find_descendants();
+        self.descendants.update();
         let members = self.members();
         // Parents are read first. If a child ends in between, the pages that it shared are missed, and not counted twice.
         let pids: Vec<u32> =
@@ -144,7 +158,7 @@ impl Tree {
 
     /// The bytes that they have read, those of the processes that have ended included.
     pub fn bytes_read(&self) -> u64 {
-        let pids = self.descendants.iter().chain([&self.root]);
+        let pids = self.descendants.pids.iter().chain([&self.descendants.root]);
         pids.filter_map(|&pid| read::<Io>(pid, "io")).map(|io| io.rchar).sum()
     }
 }

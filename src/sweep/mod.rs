@@ -2,7 +2,6 @@
 
 mod call_sites;
 mod confirm;
-#[allow(dead_code)]
 mod explain;
 mod plans;
 mod prove_index;
@@ -15,7 +14,6 @@ use indicatif::ProgressBar;
 use rowgauge_io::error::{Error, Result, refuse};
 use rowgauge_io::text::units;
 
-#[allow(unused_imports)]
 pub use self::explain::Wanted;
 use crate::job::{JobName, Need, Strategy};
 use crate::meter::machine;
@@ -212,6 +210,7 @@ impl Sweep {
             }
             Purpose::Churn(_) => point.churn = trial.churn,
             Purpose::Profiling(_) => point.counted_seconds = seconds,
+            Purpose::Explaining(_) => {}
         }
         Ok(seconds)
     }

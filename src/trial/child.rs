@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Purpose;
 use crate::command::Launch;
 use crate::job::{AnyResult, Code, JobName, Strategy, Task};
-use crate::meter::{activity, heap, process, profile, sqlite_trace};
+use crate::meter::{activity, heap, lines, process, profile, sqlite_trace};
 use crate::results::{Figures, Metric, Profile, Results};
 
 const VARIABLE: &str = "ROWGAUGE_TRIAL";
@@ -134,7 +134,7 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
         }
     };
     cost::tune_sqlite();
-    if purpose.is_counting() || matches!(purpose, Purpose::Profiling(_)) {
+    if purpose.is_counting() || matches!(purpose, Purpose::Profiling(_) | Purpose::Explaining(_)) {
         cost::meter_sqlite(built_in, sqlite_trace::hook::watch::<true>)?;
     }
     let sessions = File::options().append(true).create(true).open(sessions_path(path))?;
@@ -162,6 +162,10 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
                     .chain([(Metric::Heap, usage.peak as f64), (Metric::Allocations, usage.allocations as f64)]),
             );
             reply.metering_round_trips = activity::METERING_ROUND_TRIPS.get();
+        }
+        Purpose::Explaining(_) => {
+            lines::native::start();
+            reply.figures = timed(work)?.into();
         }
         Purpose::Profiling(file) => {
             let (times, profile) = profile::record(file, task.rows, || timed(work))?;

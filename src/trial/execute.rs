@@ -18,6 +18,7 @@ use super::{Fixture, Purpose, Trial};
 use crate::command::{DATABASE_URL, UserCommand, framework_url, pass_database};
 use crate::job::{Code, Need, REDIS_VARIABLE, Strategy, Task};
 use crate::meter;
+use crate::meter::lines::{Collector, FOLDER_VARIABLE, Variable};
 use crate::meter::runtime::{self, Runtimes};
 use crate::meter::sqlite_trace::SqliteTrace;
 use crate::meter::watch::{self, Ending, Watched};
@@ -46,7 +47,7 @@ fn work_unit(engine: Engine, is_seen_from_outside: bool) -> WorkUnit {
 }
 
 impl Runner {
-    fn work(&self, strategy: &Strategy, task: &Task, runtimes: &Runtimes) -> Result<Work> {
+    fn work(&self, strategy: &Strategy, task: &Task, runtimes: &Runtimes, hooks: &[Variable]) -> Result<Work> {
         let launch = |command: &UserCommand, shard: usize, out: PathBuf| {
             let values = [
                 ("out", out.display().to_string()),
@@ -60,6 +61,7 @@ impl Runner {
             for options in runtimes.options() {
                 launch.change_variable(options.variable, |own| options.added_to(own));
             }
+            hooks.iter().for_each(|hook| launch.change_variable(hook.name, |own| hook.added_to(own)));
             launch.stdout = (strategy.destination == Destination::File && !command.mentions("out")).then_some(out);
             launch
         };
@@ -101,8 +103,14 @@ impl Runner {
         let has_own_settings = Runner::has_own_settings(self.job, &self.data, strategy);
         let build = |all: &Fencing| Fence::build(all.source.as_ref(), &task.url, &all.reach, &self.folder);
         let mut fence = self.fencing.as_ref().filter(|_| has_own_settings).map(build).transpose()?;
+        let lines = if let Purpose::Explaining(wanted) = purpose {
+            Some(Collector::start(*wanted, &self.folder)?)
+        } else {
+            None
+        };
         let how = Watching {
-            counting: purpose.is_counting(),
+            counting: purpose.is_counting() || lines.is_some(),
+            lines: lines.clone(),
             latency,
             own_client: strategy.is_built_in(),
             scratch: !fixture.is_own(),
@@ -121,8 +129,8 @@ impl Runner {
         let mut command = child::command(&path)?;
         pass_database(&mut command, &task.url);
         fence.iter().for_each(|fence| fence.enclose(&mut command));
-        let traced = db.file().filter(|_| purpose.is_counting());
-        let trace = traced.map(|file| SqliteTrace::start(file, &self.folder)).transpose()?;
+        let traced = db.file().filter(|_| how.counting);
+        let trace = traced.map(|file| SqliteTrace::start(file, &self.folder, lines.clone())).transpose()?;
         trace.iter().for_each(|trace| trace.attach(&mut command));
         if has_own_settings {
             let program = if let Code::Command(command) = &strategy.code { command.program() } else { "" };
@@ -135,7 +143,9 @@ impl Runner {
         command.envs(observer.redis.iter().map(|url| (REDIS_VARIABLE, url)));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
         let runtimes = Runtimes::new(self.budget, is_command && purpose.is_counting(), &self.folder.join("heaps"))?;
-        let request = Request { work: self.work(strategy, &task, &runtimes)?, purpose: purpose.clone(), task };
+        let hooks = lines.as_ref().map(|lines| lines.variables()).unwrap_or_default();
+        command.envs(lines.iter().map(|lines| (FOLDER_VARIABLE, lines.folder())));
+        let request = Request { work: self.work(strategy, &task, &runtimes, &hooks)?, purpose: purpose.clone(), task };
         fs::write(&path, serde_json::to_vec(&request).map_err(|error| Error::input(error.to_string()))?)?;
 
         let watched = watch::run_with_scratch(&mut command, self.limits, !is_command, path.parent());
@@ -170,7 +180,7 @@ impl Runner {
         };
 
         let observed = observed?;
-        if is_command && observed.touched == Some(false) {
+        if is_command && lines.is_none() && observed.touched == Some(false) {
             refuse!(
                 "`{}` never opened the scratch database that it was given, so it may be using one of its own; it was run once, and not again{}",
                 strategy.does,
@@ -187,6 +197,7 @@ impl Runner {
             activity: observed.sql,
             timeline: watched.timeline(),
             delivered: observed.delivered,
+            collected: lines.map(|lines| (lines.finish(), watched.started)),
             ..Trial::default()
         };
         // The kernel knows the largest process's peak exactly, and only sampling sees the sum of several.

@@ -15,11 +15,13 @@ mod verify;
 mod working_copy;
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::fixture::Fixture;
 pub use self::runner::{Fencing, Runner};
+use crate::meter::lines::{Collected, Wanted};
 use crate::results::{Churn, Figures, Outcome, Profile, SqlActivity, WorkUnit};
 
 /// What a trial is for. Each kind of measuring would disturb the others.
@@ -33,6 +35,8 @@ pub enum Purpose {
     CountingByDhat,
     /// Call sites, and dhat's file at this path.
     Profiling(PathBuf),
+    /// The lines of the user's code behind its statements or its memory.
+    Explaining(Wanted),
     /// What other writers do to it. It is expected to take this many seconds.
     Churn(f64),
 }
@@ -60,6 +64,8 @@ pub struct Trial {
     pub left_out: Vec<String>,
     pub profile: Option<Profile>,
     pub churn: Option<Churn>,
+    /// What the hooks of an explaining trial saw, and when `timeline` starts.
+    pub collected: Option<(Collected, Instant)>,
 }
 
 impl Trial {

@@ -11,6 +11,7 @@ use rowgauge_io::db::{DbUrl, cost};
 use rowgauge_io::error::{Error, Result};
 
 use crate::meter::file_watch::FileWatch;
+use crate::meter::lines::Collector;
 use crate::meter::wire::{self, Clients, Plain, Recorder, Relay, Route, Traffic};
 use crate::results::{Figures, Metric, SqlActivity};
 
@@ -36,6 +37,7 @@ pub struct Watching {
     pub scratch: bool,
     /// With a fence, every trial is relayed.
     pub fence: Option<Fenced>,
+    pub lines: Option<Arc<Collector>>,
 }
 
 /// The ways out of a fence that lead to the scratch database.
@@ -96,7 +98,8 @@ impl Observer {
     fn relay_db(&mut self, server: &Server, how: &Watching, latency: Duration) -> Result<()> {
         let source_database = how.fence.as_ref().and_then(|fence| fence.source_database.clone());
         let scratch = server.database.as_deref().filter(|_| how.scratch);
-        self.recorder = how.counting.then(|| Arc::new(Recorder::new(scratch, source_database.as_deref())));
+        let recorder = || Recorder::new(scratch, source_database.as_deref()).telling(how.lines.clone());
+        self.recorder = how.counting.then(recorder).map(Arc::new);
         let (clients, (listeners, address)) = match &how.fence {
             Some(fence) => {
                 let listeners = fence.listeners.iter().map(OwnedFd::try_clone).collect::<io::Result<_>>()?;

@@ -11,6 +11,7 @@ use super::effect::Effect;
 use super::hook::LAP;
 use super::ring::{self, Record, flag, kind};
 use super::scans::Scans;
+use crate::meter::lines::Collector;
 use crate::meter::statements::{Ledger, StatementId, Syntax, Transactions, normalize};
 use crate::results::{Blocks, SqlActivity};
 
@@ -21,6 +22,7 @@ const MOST_REMEMBERED: usize = 200;
 pub struct Calls {
     pub ledger: Ledger,
     pub seen: Seen,
+    lines: Option<Arc<Collector>>,
     scans: Scans,
     origin: u64,
     /// By the hash of the SQL, so that SQL which comes again is not read again.
@@ -58,6 +60,8 @@ struct Call {
 struct Connection {
     /// The start of some long SQL.
     text: Vec<u8>,
+    /// The thread that waits in the call that starts next.
+    held: Option<u32>,
     /// A job may run other statements while it reads the rows of one.
     running: Vec<Call>,
     /// SQLite ends a call that finds the schema changed, and runs it again without a new start.
@@ -71,8 +75,9 @@ struct Connection {
 }
 
 impl Calls {
-    pub fn new() -> Calls {
+    pub fn new(lines: Option<Arc<Collector>>) -> Calls {
         Calls {
+            lines,
             ledger: Ledger::default(),
             seen: Seen::default(),
             scans: Scans::default(),
@@ -104,8 +109,9 @@ impl Calls {
         connection.last_event = now;
         connection.text.extend_from_slice(text);
         match record.kind {
+            kind::HELD => connection.held = Some(record.rows),
             kind::START => {
-                let sql = std::mem::take(&mut connection.text);
+                let (sql, held) = (std::mem::take(&mut connection.text), connection.held.take());
                 if connection.running.iter().any(|call| call.start.statement == record.statement) {
                     return;
                 }
@@ -117,6 +123,9 @@ impl Calls {
                     Arc::new(Statement { id: self.ledger.statement(&text), effect: Effect::of(&text) })
                 });
                 self.ledger.call(statement.id, record.parameters.into(), sql.len() as u64);
+                if let Some(lines) = &self.lines {
+                    lines.started(&self.ledger, statement.id, held.map(|thread| (record.process, thread)));
+                }
                 connection.last_ended = None;
                 connection.running.push(Call {
                     statement: statement.clone(),

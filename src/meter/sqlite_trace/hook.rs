@@ -2,7 +2,7 @@
 //!
 //! This file is part of the preloaded library too, so it uses only `core`.
 
-use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use core::ffi::{CStr, c_char, c_int, c_long, c_uint, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
@@ -39,6 +39,7 @@ unsafe extern "C" {
     fn getenv(name: *const c_char) -> *const c_char;
     fn realpath(path: *const c_char, resolved: *mut c_char) -> *const c_char;
     safe fn getpid() -> c_int;
+    fn syscall(number: c_long, ...) -> c_long;
 }
 
 /// The `sqlite3_api_routines` of the copy of SQLite that a connection belongs to. A process may have several.
@@ -230,8 +231,34 @@ unsafe fn started(api: Api, statement: Handle, text: *const c_char) {
         let mut parts = sql.chunks(MOST_TEXT);
         let last = parts.next_back().unwrap_or_default();
         parts.for_each(|part| send(Record { kind: kind::TEXT, ..start }, part));
+        let holder =
+            RING.load(Acquire).as_ref().filter(|ring| ring.holds_calls.load(Relaxed) && is_sampled(count(sql)));
+        if holder.is_some() {
+            const GETTID: c_long = if cfg!(target_arch = "x86_64") { 186 } else { 178 };
+            send(Record { kind: kind::HELD, rows: syscall(GETTID) as u32, ..start }, &[]);
+        }
         send(start, last);
+        holder.inspect(|ring| ring.wait_for_reader());
     }
+}
+
+/// Whether to ask which line sent a statement's call of this number. All early calls are asked about, and ever fewer
+/// later ones. They are picked by a hash, since a fixed step could fall in with a job's own rhythm.
+pub fn is_sampled(call: u64) -> bool {
+    (call.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 24) % call.max(1) < 6
+}
+
+/// Counts a call of this SQL, told from others by its letters outside of strings. Returns its number.
+fn count(sql: &[u8]) -> u64 {
+    const COUNT: usize = 2039;
+    static CALLS: [[AtomicU64; 2]; COUNT] = [const { [const { AtomicU64::new(0) }; 2] }; COUNT];
+    let letters = sql.split(|&byte| byte == b'\'').step_by(2).flatten().filter(|byte| byte.is_ascii_alphabetic());
+    let hash = letters.fold(0u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let [owner, calls] = &CALLS[hash as usize % COUNT];
+    if owner.swap(hash, Relaxed) != hash {
+        calls.store(0, Relaxed);
+    }
+    calls.fetch_add(1, Relaxed) + 1
 }
 
 unsafe fn gave_row(api: Api, statement: Handle) {

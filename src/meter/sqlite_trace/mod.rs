@@ -19,6 +19,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -31,6 +32,7 @@ use tempfile::TempDir;
 use self::calls::Calls;
 use self::ring::{MOST_TEXT, Ring};
 use super::file_watch::FileWatch;
+use super::lines::Collector;
 use crate::results::SqlActivity;
 
 /// Empty on a system that it is not built for.
@@ -57,7 +59,7 @@ fn variable(name: &CStr) -> &OsStr {
 }
 
 impl SqliteTrace {
-    pub fn start(file: &Path, scratch: &ScratchFolder) -> Result<SqliteTrace> {
+    pub fn start(file: &Path, scratch: &ScratchFolder, lines: Option<Arc<Collector>>) -> Result<SqliteTrace> {
         let folder = tempfile::Builder::new().prefix("trace-").tempdir_in(scratch.join(""))?;
         let (file, path) = (file.canonicalize().on("open", file)?, folder.path().join(RING_FILE));
         fs::write(folder.path().join(LIBRARY_FILE), LIBRARY)?;
@@ -65,7 +67,8 @@ impl SqliteTrace {
         File::create(&path)?.write_all(&vec![0; size_of::<Ring>()])?;
         let ring = CString::new(path.as_os_str().as_bytes()).ok().and_then(|path| Ring::map(&path));
         let ring = ring.ok_or_else(|| Error::unavailable(format!("cannot map {}", path.display())))?;
-        let (mut calls, mut watch) = (Calls::new(), FileWatch::start(&file));
+        ring.holds_calls.store(lines.is_some(), Relaxed);
+        let (mut calls, mut watch) = (Calls::new(lines), FileWatch::start(&file));
         let (running, ended) = mpsc::channel();
         let reader = thread::spawn(move || {
             let (mut text, mut is_last_round) = ([0; MOST_TEXT], false);

@@ -51,6 +51,8 @@ pub mod kind {
     pub const LAP: u8 = 4;
     pub const END: u8 = 5;
     pub const CLOSE: u8 = 6;
+    /// The call that starts next waits until it has been handled. `rows` is its thread's id.
+    pub const HELD: u8 = 7;
 }
 
 /// The bits of `Record::flags`.
@@ -88,9 +90,12 @@ pub struct Ring {
     is_locked: AtomicBool,
     /// Set by a writer that gave up. Nothing more is written.
     pub is_broken: AtomicBool,
-    /// These two count all bytes so far.
+    /// Set by the reader, if a sample of calls is to wait for it.
+    pub holds_calls: AtomicBool,
+    /// These three count all bytes so far.
     written: AtomicUsize,
     read: AtomicUsize,
+    handled: AtomicUsize,
     bytes: UnsafeCell<[u8; CAPACITY]>,
 }
 
@@ -130,6 +135,15 @@ impl Ring {
         self.is_broken.store(true, Relaxed);
     }
 
+    /// Waits until the reader is done with all that has been written.
+    pub fn wait_for_reader(&self) {
+        let written = self.written.load(Acquire);
+        for _ in (0..MOST_PAUSES).take_while(|_| self.handled.load(Acquire) < written && !self.is_broken.load(Relaxed))
+        {
+            usleep(PAUSE_MICROSECONDS);
+        }
+    }
+
     fn try_write(&self, record: &Record, text: &[u8]) -> bool {
         // The lock is held for a few nanoseconds, so spinning usually gets it.
         if (0..100).all(|_| self.is_locked.swap(true, Acquire)) {
@@ -155,6 +169,7 @@ impl Ring {
     /// Takes the next record, and puts its text at the start of `text`. There is only one reader.
     pub fn read(&self, text: &mut [u8; MOST_TEXT]) -> Option<Record> {
         let (start, mut record) = (self.read.load(Relaxed), Record::default());
+        self.handled.store(start, Release);
         if start == self.written.load(Acquire) {
             return None;
         }

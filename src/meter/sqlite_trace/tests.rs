@@ -28,7 +28,7 @@ fn trace(words: &[&str]) -> Traced {
     let db = Db::connect(&DbUrl::Sqlite(scratch.join("shop.db")), Access::Create).unwrap();
     SCHEMA.iter().for_each(|sql| db.run(sql).unwrap());
     drop(db);
-    let trace = SqliteTrace::start(&scratch.join("shop.db"), &scratch).unwrap();
+    let trace = SqliteTrace::start(&scratch.join("shop.db"), &scratch, None).unwrap();
     let mut command = Command::new(words[0]);
     trace.attach(command.args(&words[1..]).current_dir(scratch.join("")).env("LD_PRELOAD", "libm.so.6"));
     preload_into(&mut command);
@@ -214,7 +214,7 @@ fn what_could_not_be_traced_is_not_measured() {
 
 #[test]
 fn steps_are_right_past_the_32_bits_of_sqlites_counter() {
-    let (mut calls, mut counter) = (Calls::new(), 0u64);
+    let (mut calls, mut counter) = (Calls::new(None), 0u64);
     let all_steps = [4_294_967_000, 500, 9_000_000_123];
     for steps in all_steps {
         let record = |kind, counter: u64| ring::Record { kind, steps: counter as u32, ..Default::default() };

@@ -79,6 +79,10 @@ impl Ledger {
         });
     }
 
+    pub fn text(&self, id: StatementId) -> String {
+        self.entries().text(id)
+    }
+
     pub fn update<T>(&self, id: StatementId, change: impl FnOnce(&mut Usage) -> T) -> T {
         change(&mut self.entries().statements[id.0].1)
     }

@@ -9,7 +9,7 @@ mod frames;
 mod link;
 #[cfg(feature = "mysql")]
 mod mysql;
-mod peer;
+pub mod peer;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod protocol;

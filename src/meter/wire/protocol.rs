@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -106,6 +107,9 @@ pub trait Decoder {
     fn client_sent(&mut self, bytes: &[u8], now: Duration, out: &mut Outbox);
 
     fn server_sent(&mut self, bytes: &[u8], now: Duration, out: &mut Outbox);
+
+    /// Called before what is in the outbox goes to the server.
+    fn hold_calls(&mut self, client: BorrowedFd);
 
     /// The client's bytes that wait for an answer from the server.
     fn backlog(&self) -> usize {

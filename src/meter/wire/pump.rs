@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -49,6 +50,7 @@ impl Pump {
         loop {
             let mut decoder = self.session.decoder.iter_mut();
             let lingers = !has_client && decoder.any(|decoder| decoder.lingers(self.started.elapsed(), &mut self.out));
+            self.session.decoder.iter_mut().for_each(|decoder| decoder.hold_calls(self.client.socket.stream.as_fd()));
             // What a side said before it went can still be read.
             let for_server = send(&mut self.session.server, &mut self.out.to_server);
             let for_client = send(&mut self.client, &mut self.out.to_client);

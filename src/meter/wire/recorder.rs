@@ -2,17 +2,20 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rowgauge_io::db::cost::SessionCost;
 
 use super::sampler::{Sampler, Work};
+use crate::meter::lines::Collector;
 use crate::meter::statements::{Ledger, StatementId};
 use crate::results::SqlActivity;
 
 #[derive(Default)]
 pub struct Recorder {
     pub ledger: Ledger,
+    lines: Option<Arc<Collector>>,
     /// The scratch database's name, which differs from trial to trial, and what statements show in its place.
     alias: Option<(String, String)>,
     samplers: Mutex<HashMap<StatementId, Sampler>>,
@@ -57,6 +60,15 @@ impl Recorder {
     pub fn new(scratch: Option<&str>, source: Option<&str>) -> Recorder {
         let alias = scratch.map(|scratch| (scratch.to_owned(), source.unwrap_or("scratch").to_owned()));
         Recorder { alias, ..Recorder::default() }
+    }
+
+    pub fn telling(self, lines: Option<Arc<Collector>>) -> Recorder {
+        Recorder { lines, ..self }
+    }
+
+    /// In an explaining trial, holds these calls until it is known which lines sent them.
+    pub fn hold(&self, calls: &mut Vec<StatementId>, client: BorrowedFd) {
+        calls.drain(..).for_each(|id| self.lines.iter().for_each(|lines| lines.sent(&self.ledger, id, client)));
     }
 
     /// `text` has no values in it.

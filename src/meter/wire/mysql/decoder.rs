@@ -1,6 +1,7 @@
 //! Follows a session one command at a time, as the server does. A command that comes early waits for its turn.
 
 use std::collections::{HashMap, VecDeque};
+use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use super::packets::{self, Completion, FULL_PACKET, HEADER, command, packets};
 use super::probe::Probes;
 use super::requests::{Request, Requests};
 use super::statement::{Kind, Statement, Tables, classify};
-use crate::meter::statements::Syntax;
+use crate::meter::statements::{StatementId, Syntax};
 use crate::meter::wire::frames::{Fields, Frames, Part};
 use crate::meter::wire::protocol::{Decoder, Outbox};
 use crate::meter::wire::recorder::{Gap, Names, Recorder};
@@ -63,6 +64,8 @@ pub struct MysqlDecoder {
     probes: Probes,
 
     task: Task,
+    /// The calls that are about to go to the server.
+    calls: Vec<StatementId>,
     /// While a probe is out, the packets of the command that waits for it.
     behind_probe: Option<Vec<u8>>,
     stage: Stage,
@@ -102,6 +105,7 @@ impl MysqlDecoder {
             last_prepared: 0,
             probes: Probes::new(mariadb.is_some()),
             task: Task::answered_by(Stage::Done),
+            calls: Vec::new(),
             behind_probe: None,
             stage: Stage::Done,
             sends_file: false,
@@ -134,6 +138,8 @@ impl MysqlDecoder {
                 self.lose_track();
                 break;
             };
+            let is_call = task.call.is_some() && task.first_stage != Stage::Prepared;
+            self.calls.extend(task.statements.iter().filter(|_| is_call).map(|statement| statement.id));
             self.task = task;
             let wants_probe = match self.task.first_stage {
                 _ if self.task.is_closing => !request.is_sent && self.probes.is_wanted_before_closing(),
@@ -292,6 +298,10 @@ impl MysqlDecoder {
 }
 
 impl Decoder for MysqlDecoder {
+    fn hold_calls(&mut self, client: BorrowedFd) {
+        self.recorder.hold(&mut self.calls, client);
+    }
+
     fn client_sent(&mut self, bytes: &[u8], now: Duration, out: &mut Outbox) {
         self.requests.unread.extend(bytes);
         self.advance(now, out);

@@ -11,6 +11,7 @@ mod statement;
 
 use std::collections::VecDeque;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,6 +71,10 @@ impl Decoder for PostgresDecoder {
 
     fn server_sent(&mut self, bytes: &[u8], now: Duration, out: &mut Outbox) {
         self.answers.read(bytes, now, &mut self.queue, &mut out.to_client);
+    }
+
+    fn hold_calls(&mut self, client: BorrowedFd) {
+        self.requests.hold_calls(client);
     }
 
     fn end(&mut self, now: Duration) {

@@ -1,6 +1,7 @@
 //! Reads what the client sends, adds the probes, and lists the answers to expect.
 
 use std::collections::{HashMap, VecDeque};
+use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use super::awaited::{Awaited, Call, Queue, Run};
 use super::messages::{self, HEADER, message};
 use super::probe::{self, Insertions, Probe};
 use super::statement::{Kind, Statement, classify};
-use crate::meter::statements::Syntax;
+use crate::meter::statements::{StatementId, Syntax};
 use crate::meter::wire::frames::{Fields, Frames, Part};
 use crate::meter::wire::recorder::{Gap, Names, Recorder};
 use crate::meter::wire::script::{Script, Splitter};
@@ -51,6 +52,8 @@ pub struct Requests {
     request: Request,
     prepared: Names<Vec<u8>, Option<Rc<Statement>>>,
     portals: Names<Vec<u8>, Portal>,
+    /// The calls that are about to go to the server.
+    calls: Vec<StatementId>,
 }
 
 /// What one message adds to.
@@ -63,7 +66,18 @@ struct Sending<'a> {
 impl Requests {
     pub fn new(recorder: Arc<Recorder>) -> Requests {
         let (prepared, portals) = (Names(HashMap::new()), Names(HashMap::new()));
-        Requests { recorder, frames: messages::frames(), request: Request::default(), prepared, portals }
+        Requests {
+            recorder,
+            frames: messages::frames(),
+            request: Request::default(),
+            prepared,
+            portals,
+            calls: Vec::new(),
+        }
+    }
+
+    pub fn hold_calls(&mut self, client: BorrowedFd) {
+        self.recorder.hold(&mut self.calls, client);
     }
 
     pub fn read(&mut self, mut bytes: &[u8], now: Duration, queue: &mut Queue, to_server: &mut VecDeque<u8>) {
@@ -229,6 +243,7 @@ impl Requests {
         now: Duration,
     ) -> Run {
         let statement = self.resolve(sent, &mut call);
+        self.calls.extend(call.map(|call| call.id));
         let (has_work, may_lock) = match statement.kind {
             Kind::Routine { may_commit: true } if !is_in_block => {
                 self.recorder.missed(Gap::Procedure);
