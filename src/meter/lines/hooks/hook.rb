@@ -175,7 +175,8 @@ module Rowgauge
       rss = File.read("/proc/self/statm").split[1].to_i * PAGE_BYTES
       locations = Thread.main.backtrace_locations
       is_alone = Thread.list.one? { |thread| thread.backtrace_locations&.any? { |each| Rowgauge.own?(each.path) } }
-      Rowgauge.log(rss: rss, step: @step, frames: is_alone ? Rowgauge.own_frames(locations).first(OWN_FRAMES) : [])
+      frames = is_alone && !loading?(locations) ? Rowgauge.own_frames(locations).first(OWN_FRAMES) : []
+      Rowgauge.log(rss: rss, step: @step, frames: frames)
       @lowest = [@lowest, rss].min
       @trace.disable if now > @window_end
       return if @trace.enabled? || now < @next_review || loading?(locations)

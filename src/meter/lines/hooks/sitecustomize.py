@@ -14,7 +14,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, takewhile
 from time import monotonic, thread_time
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -34,13 +34,19 @@ OWN_FRAMES = 5
 LARGE = 512
 MOST_WATCHED = 200
 MOST_VISITED = 3000
+SAMPLE_SECONDS = 0.003
 # For each second that the hook works, it rests for this many.
 REST = 12
 
 
+@cache
+def descriptor(path: str, flags: int = os.O_RDWR | os.O_APPEND | os.O_CREAT) -> int:
+    """Files stay open, since after each system call this thread must wait for its turn again."""
+    return os.open(path, flags, 0o600)
+
+
 def log(**record: object) -> None:
-    with open(f"{FOLDER}/{os.getpid()}.log", "a", encoding="utf-8") as file:
-        file.write(json.dumps(record) + "\n")
+    os.write(descriptor(f"{FOLDER}/{os.getpid()}.log"), json.dumps(record).encode() + b"\n")
 
 
 @cache
@@ -58,7 +64,8 @@ def describe(frames: list[FrameType]) -> Stack:
 
 
 def is_event_loop(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.endswith(("asyncio/base_events.py", "asyncio/runners.py"))
+    code = frame.f_code
+    return "run" in code.co_name and code.co_filename.endswith(("asyncio/base_events.py", "asyncio/runners.py"))
 
 
 def callers(frame: FrameType | None) -> list[FrameType]:
@@ -242,12 +249,14 @@ class Memory:
     def sample(self) -> None:
         stacks = threads()
         frames = busy(stacks) or only([task for task in suspended_tasks(stacks) if own(task)])
-        with open("/proc/self/statm", "rb") as statm:
-            rss = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        log(rss=rss, step=self.step, frames=describe(own(frames)[:OWN_FRAMES]))
+        in_library = takewhile(lambda frame: not is_own(frame.f_code.co_filename), frames)
+        is_importing = any("importlib" in frame.f_code.co_filename for frame in in_library)
+        stack, step = () if is_importing else describe(own(frames)[:OWN_FRAMES]), self.step
+        statm = os.pread(descriptor(f"/proc/{os.getpid()}/statm", os.O_RDONLY), 100, 0)
+        rss = int(statm.split()[1]) * SETTINGS["page_bytes"]
+        log(rss=rss, step=step, frames=stack)
         self.lowest = min(self.lowest, rss)
         self.is_tracing &= monotonic() < self.window_end
-        is_importing = any("importlib" in frame.f_code.co_filename for frame in frames[:12])
         if self.is_tracing or is_importing or monotonic() < self.next_review:
             return
         if rss > self.lowest + 2**19 and monotonic() > self.next_search:
@@ -325,13 +334,15 @@ def serve(memory: Memory | None, ready: _thread.LockType) -> None:
     try:
         # Signals for the job must not land on this thread, and ours are sent to it alone.
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        questions = open(f"{FOLDER}/{os.getpid()}.questions", "a+b", buffering=0)  # noqa: SIM115
-        log(hook="python", thread=_thread.get_native_id(), pulse=memory is not None)
+        questions = descriptor(f"{FOLDER}/{os.getpid()}.questions")
+        os.lseek(questions, 0, os.SEEK_END)
+        log(hook="python", thread=_thread.get_native_id())
     finally:
         ready.release()
-    while signal.sigwait([signal.SIGURG]):
+    while True:
+        is_asked = signal.sigtimedwait([signal.SIGURG], SAMPLE_SECONDS if memory else 3600)
         try:
-            for line in questions.read().splitlines():
+            for line in os.read(questions, 2**16).splitlines() if is_asked else ():
                 question = json.loads(line)
                 log(answer=question["id"], frames=describe(sender(question["thread"], question["sockets"])))
             if memory:
@@ -344,6 +355,7 @@ def start() -> None:
     memory = Memory() if SETTINGS["memory"] else None
     if memory:
         signal.signal(signal.SIGURG, memory.trace_main_thread)
+        sys.setswitchinterval(min(sys.getswitchinterval(), SAMPLE_SECONDS / 3))
         threading.settrace(memory.on_event)
         atexit.register(memory.review)
     ready = _thread.allocate_lock()
