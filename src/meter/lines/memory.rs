@@ -150,21 +150,28 @@ impl Observed {
 
 /// `total` is the bytes that each row adds to the whole job.
 pub fn rank(small: &Observed, large: &Observed, total: f64, sources: &Sources) -> Vec<MemoryLine> {
-    let growing = |part: fn(&Observed) -> &BTreeMap<Line, Held>| {
-        let per_row = |(line, held): (&Line, &Held)| {
-            let bytes = match part(small).get(line) {
-                Some(before) if held.bytes >= LEAST_RISE * before.bytes => {
-                    (held.bytes - before.bytes) / (large.rows - small.rows)
-                }
-                None if held.bytes / large.rows >= LEAST_SHARE_AT_ONE_SIZE * total => held.bytes / large.rows,
-                _ => return None,
-            };
-            (held.is_bare || bytes >= LEAST_SHARE * total && held.bytes > NOISE_BYTES)
-                .then(|| (line.clone(), Held { bytes, ..held.clone() }))
-        };
-        part(large).iter().filter_map(per_row).collect::<BTreeMap<_, _>>()
+    let rise =
+        |before: f64, after: f64| (after >= LEAST_RISE * before).then(|| (after - before) / (large.rows - small.rows));
+    let counts = |held: &Held, bytes: f64| held.is_bare || bytes >= LEAST_SHARE * total && held.bytes > NOISE_BYTES;
+    // The smaller trial may have ended before a container was noticed.
+    let kept = |(line, held): (&Line, &Held)| match small.kept.get(line) {
+        Some(before) => rise(before.bytes, held.bytes),
+        None => Some(held.bytes / large.rows).filter(|&bytes| bytes >= LEAST_SHARE_AT_ONE_SIZE * total),
     };
-    let (mut named, mut bursts) = (growing(|observed| &observed.kept), growing(|observed| &observed.bursts));
+    // Samples are sparse, so a fixed cost can fall on other lines in each trial. It does not fall in proportion to the rows.
+    let burst = |(line, held): (&Line, &Held)| {
+        let before =
+            small.bursts.get(line).filter(|before| before.bytes / small.rows > held.bytes / large.rows / 2.0)?;
+        rise(before.bytes, held.bytes).filter(|_| held.bytes - before.bytes > NOISE_BYTES)
+    };
+    let growing = |lines: &BTreeMap<Line, Held>, per_row: &dyn Fn((&Line, &Held)) -> Option<f64>| {
+        let with_rate = |(line, held): (&Line, &Held)| {
+            let bytes = per_row((line, held)).filter(|&bytes| counts(held, bytes))?;
+            Some((line.clone(), Held { bytes, ..held.clone() }))
+        };
+        lines.iter().filter_map(with_rate).collect::<BTreeMap<_, _>>()
+    };
+    let (mut named, mut bursts) = (growing(&large.kept, &kept), growing(&large.bursts, &burst));
     let sum = |lines: &BTreeMap<Line, Held>| lines.values().map(|held| held.bytes).sum::<f64>();
     for (line, kept) in &mut named {
         kept.bytes = kept.bytes.max(bursts.remove(line).map_or(0.0, |burst| burst.bytes));
