@@ -9,8 +9,8 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct FileWatch {
     events: OwnedFd,
-    was_opened: bool,
-    writers: u64,
+    openings: u64,
+    closings_by_writers: u64,
 }
 
 impl FileWatch {
@@ -19,7 +19,7 @@ impl FileWatch {
     pub fn start(path: &Path) -> Option<FileWatch> {
         let events = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok()?;
         inotify::add_watch(&events, path, WatchFlags::OPEN | WatchFlags::CLOSE_WRITE).ok()?;
-        Some(FileWatch { events, was_opened: false, writers: 0 })
+        Some(FileWatch { events, openings: 0, closings_by_writers: 0 })
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -34,19 +34,20 @@ impl FileWatch {
             let mut buffer = [std::mem::MaybeUninit::uninit(); 1024];
             let mut events = inotify::Reader::new(&self.events, &mut buffer);
             while let Ok(event) = events.next() {
-                self.was_opened = true;
-                self.writers += u64::from(event.events().contains(ReadFlags::CLOSE_WRITE));
+                self.openings += u64::from(event.events().contains(ReadFlags::OPEN));
+                self.closings_by_writers += u64::from(event.events().contains(ReadFlags::CLOSE_WRITE));
             }
         }
     }
 
     /// By the last `update`, it had been opened for writing and closed again at least this often.
     pub fn writers(&self) -> u64 {
-        self.writers
+        // A fork by another thread can keep the file open from before the watch, and close it during it.
+        self.closings_by_writers.min(self.openings)
     }
 
     pub fn was_opened(mut self) -> bool {
         self.update();
-        self.was_opened
+        self.openings > 0
     }
 }
