@@ -43,6 +43,8 @@ pub enum Format {
     Junit,
     /// Bencher Metric Format.
     Bencher,
+    /// The contents of `results.json`.
+    Json,
 }
 
 impl Results {
@@ -60,6 +62,7 @@ impl Results {
             (Format::Csv, _) => ci::csv(self),
             (Format::Junit, _) => ci::junit(self),
             (Format::Bencher, _) => ci::bencher(self),
+            (Format::Json, _) => serde_json::to_string_pretty(self).expect("results are plain data"),
         })
     }
 

@@ -1,0 +1,197 @@
+#!/usr/bin/env python3
+"""Holds rowgauge's forecasts for the field jobs against real runs, which are made without it.
+
+Each job is swept with the default options. It is then run on a copy that is 25 times its largest size for RSS, and 10 times
+for time. Sweeps and runs are kept in --out and never made twice, so a second call only judges them again.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import jobs
+from databases import ENGINES, development
+from jobs import FORMS, Job
+
+MIB = 1024 * 1024
+BUDGET = 512 * MIB
+RSS_DISTANCE, TIME_DISTANCE = 25, 10
+COLLECTED = ["java", "node"]
+# With a load of more than this for each core, a time by the clock says nothing.
+MOST_LOAD = 1.0
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fact:
+    status: int
+    rss: float
+    time: float
+    cpu: float
+    was_busy: bool
+
+
+@dataclass(frozen=True)
+class Forecast:
+    value: float
+    low: float
+    high: float
+    fact: float = 0
+
+    @property
+    def error(self) -> float:
+        return self.value / self.fact - 1
+
+    @property
+    def width(self) -> float:
+        return (self.high - self.low) / 2 / self.value
+
+    @property
+    def holds(self) -> bool:
+        return self.low <= self.fact <= self.high
+
+    def __str__(self) -> str:
+        return f"±{self.width:.0%}" + (f" {self.error:+.0%}{'' if self.holds else ' OUT'}" if self.fact else "")
+
+
+class Study:
+    """One form of one job."""
+
+    def __init__(self, job: Job, form: str, rowgauge: str, out: Path) -> None:
+        self.job, self.form, self.rowgauge = job, form, rowgauge
+        self.name = f"{job.name}.{form}"
+        self.results = out / self.name / "results.json"
+        self.facts = out / "facts"
+
+    def sweep(self) -> None:
+        with development(self.job, self.form) as database:
+            options = ["--grow", database.address, "--table", self.job.table, "--report", str(self.results.parent)]
+            command = [self.rowgauge, "compare", *options, "--budget", "512MiB", "--", *self.job.command(self.form)]
+            started = time.monotonic()
+            done = subprocess.run(command, cwd=self.job.folder, env=jobs.environment(), capture_output=True, text=True)
+        log = f"{done.stderr}{done.stdout}Status {done.returncode} after {time.monotonic() - started:.0f} s\n"
+        self.results.parent.with_name(f"{self.name}.log").write_text(log)
+
+    def judged(self, rows: int) -> Json:
+        """The sweep as this rowgauge concludes it for another size."""
+        command = [self.rowgauge, "report", str(self.results), "--forecast", str(rows), "--format", "json"]
+        strategy: Json = json.loads(subprocess.check_output(command))["strategies"][0]
+        return strategy
+
+    def run_plainly(self, rows: int) -> Fact:
+        grown = ENGINES[self.job.database]()
+        try:
+            with development(self.job, self.form) as database:
+                options = ["--db", grown.address, "--grow", database.address, "--table", self.job.table]
+                subprocess.run([self.rowgauge, "seed", *options, "--rows", str(rows)], check=True, capture_output=True)
+            environment = jobs.environment() | {"DATABASE_URL": grown.url}
+            # A process that this one started itself would inherit its peak RSS.
+            command = ["/usr/bin/time", "--format=%x %M %e %U %S", *self.job.command(self.form)]
+            done = subprocess.run(
+                command, cwd=self.job.folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            )
+        finally:
+            grown.drop()
+        _, kib, seconds, user, system = map(float, done.stderr.splitlines()[-1].split())
+        was_busy = os.getloadavg()[0] > MOST_LOAD * (os.cpu_count() or 1)
+        return Fact(done.returncode, kib * 1024, seconds, user + system, was_busy)
+
+    def fact(self, rows: int, may_run: bool) -> Fact | None:
+        file = self.facts / f"{self.name}.{rows}.json"
+        if not file.exists() and may_run:
+            self.facts.mkdir(exist_ok=True)
+            file.write_text(json.dumps(asdict(self.run_plainly(rows))))
+        return Fact(**json.loads(file.read_text())) if file.exists() else None
+
+
+def forecast(strategy: Json, metric: str) -> Forecast | None:
+    found = strategy.get("forecast", {}).get("metrics", {}).get(metric)
+    return Forecast(**found) if found else None
+
+
+def verdict(memory: Forecast | None) -> str:
+    if memory is None or memory.low <= BUDGET < memory.high:
+        return "undecided"
+    return "fits" if memory.high <= BUDGET else "too large"
+
+
+def judge(study: Study, most_seconds: float, tally: dict[str, list[Forecast]], verdicts: list[str]) -> str:
+    measured = [point for point in study.judged(1)["points"] if point["outcome"] == "ok"]
+    if not measured:
+        verdicts.append("undecided")
+        return "no size was measured"
+    largest = measured[-1]["rows"]
+    far, near = (study.judged(distance * largest) for distance in [RSS_DISTANCE, TIME_DISTANCE])
+
+    def fact(strategy: Json, distance: int) -> Fact | None:
+        cost = forecast(strategy, "time")
+        is_cheap = cost is not None and cost.value <= most_seconds
+        found = study.fact(distance * largest, is_cheap and len(measured) == len(strategy["points"]))
+        return found if found and found.status == 0 else None
+
+    memory, growth = forecast(far, "rss"), far["growth"]["rss"]
+    said = verdict(memory)
+    keeps_rows = study.form == "faulty" and any(one.kind in ["whole-result", "leak"] for one in study.job.findings)
+    is_wrong = growth != "unclear" and (growth != "flat") != keeps_rows
+    parts = [f"{largest:>8}", f"{growth:<9}", f"{said:<9}"]
+    if memory:
+        if real := fact(far, RSS_DISTANCE):
+            memory = replace(memory, fact=real.rss)
+            tally["RSS, JVM and Node" if study.job.language in COLLECTED else "RSS"].append(memory)
+            is_wrong |= said != "undecided" and (said == "fits") != (real.rss <= BUDGET)
+        parts.append(f"RSS {memory.value / MIB:.0f} MiB {memory}")
+    real = fact(near, TIME_DISTANCE)
+    was_busy = bool(real and real.was_busy) or any("slowdown" in point for point in measured[-2:])
+    for metric in ["time", "cpu"]:
+        if duration := forecast(near, metric):
+            if real and (metric == "cpu" or not was_busy):
+                duration = replace(duration, fact=getattr(real, metric))
+                tally[metric].append(duration)
+            parts.append(f"{metric} {duration.value:.1f} s {duration}")
+    verdicts.append("wrong" if is_wrong else "undecided" if said == "undecided" else "right")
+    return "  ".join(parts) + ("  WRONG" if is_wrong else "")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only those whose JOB.FORM contains one of these")
+    parser.add_argument("--rowgauge", metavar="PATH", type=Path, default=jobs.FIELD.parents[1] / "target/release/rowgauge")
+    parser.add_argument("--half", choices=["tune", "report"])
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True)
+    parser.add_argument("--most-seconds", metavar="S", type=float, default=600, help="make no run that would take longer")
+    parser.add_argument("--no-sweeps", action="store_true", help="pass over jobs that have not been swept")
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    tally: dict[str, list[Forecast]] = {name: [] for name in ["RSS", "RSS, JVM and Node", "time", "cpu"]}
+    verdicts: list[str] = []
+    for job, form in ((job, form) for job in jobs.load() if options.half in (None, job.half) for form in FORMS):
+        study = Study(job, form, str(options.rowgauge.resolve()), options.out.resolve())
+        if not any(name in study.name for name in options.names or [""]):
+            continue
+        if not study.results.exists() and not options.no_sweeps:
+            study.sweep()
+        if study.results.exists():
+            print(f"{study.name:32}{judge(study, options.most_seconds, tally, verdicts)}", flush=True)
+
+    print("\nVerdicts: " + ", ".join(f"{verdicts.count(kind)} {kind}" for kind in ["right", "wrong", "undecided"]))
+    for name, forecasts in tally.items():
+        if forecasts:
+            errors = [abs(one.error) for one in forecasts]
+            print(
+                f"{name}: worst error {max(errors):.0%}, median {median(errors):.0%}; "
+                f"median range ±{median(one.width for one in forecasts):.0%}; "
+                f"{sum(one.holds for one in forecasts)} of {len(forecasts)} in range"
+            )
+    return 1 if "wrong" in verdicts else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
