@@ -11,6 +11,8 @@ pub mod gate;
 pub mod metrics;
 pub mod model;
 #[cfg(test)]
+mod real_jobs;
+#[cfg(test)]
 mod tests;
 mod verdict;
 

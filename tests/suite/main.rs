@@ -34,6 +34,7 @@ mod round_trip;
 mod settings;
 mod shards;
 mod shop;
+mod sizes;
 mod snapshots;
 mod sqlite_trace;
 mod values;
