@@ -182,7 +182,7 @@ fn a_confirmed_figure_replaces_the_forecast() {
         confirmed: Some(Point { rows: FORECAST, metrics: [(Rss, mib * MIB)].into(), ..Point::default() }),
         ..job
     };
-    let growing = job(&[80_000, 160_000, 320_000], &[(Rss, &[28.0, 36.0, 52.0])]);
+    let growing = job(&[80_000, 160_000, 320_000], &[(Rss, &[28.0, 36.0, 52.0]), (DbWork, &[8e4, 16e4, 32e4])]);
     assert_eq!(
         [fits(growing.clone(), 512), fits(confirmed(growing.clone(), 412.0), 512)],
         [Status::Failed, Status::Passed]
