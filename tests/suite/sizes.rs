@@ -6,7 +6,7 @@ use crate::support::*;
 
 on!([postgres]: a_scan_of_a_small_table_is_not_called_quadratic);
 
-const COUNT: &str = "sqlite3 {db} 'SELECT * FROM people'";
+const DUMP: &str = "sqlite3 {db} 'SELECT * FROM people'";
 
 /// PostgreSQL scans a table this small for a list of 250 keys. It has no index for a list of names at any size.
 fn a_scan_of_a_small_table_is_not_called_quadratic(site: &Site) {
@@ -34,7 +34,7 @@ fn a_scan_of_a_small_table_is_not_called_quadratic(site: &Site) {
 #[test]
 fn a_run_that_time_cuts_short_says_so_and_is_undecided() {
     let site = Site::sqlite();
-    let printed = site.run(&format!("check --budget 1GiB --max-time 1ms -- {COUNT}"), 3);
+    let printed = site.run(&format!("check --budget 1GiB --max-time 1ms -- {DUMP}"), 3);
     says(printed, &["Measured 250 rows in", "cut short", "--max-time"]);
     assert_eq!(site.results().strategies[0].points.len(), 1);
 }
@@ -42,9 +42,12 @@ fn a_run_that_time_cuts_short_says_so_and_is_undecided() {
 #[test]
 fn a_single_job_takes_long_steps_and_stops_when_the_evidence_is_in() {
     let site = Site::sqlite();
-    site.run(&format!("check --budget 1GiB --forecast 50k -- {COUNT}"), 0);
+    site.run(&format!("check --budget 1GiB --forecast 200k --max-time 1h -- {DUMP}"), 0);
     let job = site.results().strategies.remove(0);
-    assert_eq!(job.points.iter().map(|point| point.rows).collect::<Vec<_>>(), [250, 1000, 4000, 16_000, 64_000]);
+    assert_eq!(
+        job.points.iter().map(|point| point.rows).collect::<Vec<_>>(),
+        [250, 1000, 4000, 16_000, 64_000, 256_000]
+    );
     assert!(job.points.iter().all(|point| point.samples[&Metric::Time].len() == 1));
 }
 
