@@ -7,6 +7,8 @@ use super::metrics::Models;
 use super::model::{LEAST_SIZES, Model};
 use crate::results::{Growth, Metric, RunOptions, StrategyResult, WorkUnit};
 
+/// Under this size, memory that grows is as likely to be a chunk that is filling.
+const ROWS_PAST_USUAL_CHUNK: u64 = 10_000;
 /// Far enough for a fixed cost to fade, and for a small leak to show.
 const ROWS_TO_TRUST: u64 = 125_000;
 /// A job may work in chunks that no statement shows. This is twice the largest that is common.
@@ -87,10 +89,12 @@ fn doubt(strategy: &StrategyResult, models: &Models, options: &RunOptions) -> Op
         time.high > (1.0 + ROUGH_TIME) * time.value
             && strategy.last_timed().is_some_and(|point| point.slowdown.is_none())
     });
+    let grows = memory.is_some_and(|memory| memory.growth != Growth::Flat && is_small(memory.growth));
     let doubts = [
+        (Doubt::Memory, grows && rows < ROWS_PAST_USUAL_CHUNK),
         (Doubt::Budget, is_below_forecast && memory.zip(budget).is_some_and(straddles)),
         (Doubt::Work, is_work_unclear || findings::need_larger_sizes(strategy, options)),
-        (Doubt::Chunk, memory.is_some_and(|memory| memory.growth != Growth::Flat && is_small(memory.growth))),
+        (Doubt::Chunk, grows),
         (
             Doubt::Confirmation,
             is_small(Growth::Flat)

@@ -253,9 +253,10 @@ impl Sweep {
         let busy = Some((slowdown_before * machine::slowdown()).sqrt()).filter(|&slowdown| slowdown > BUSY);
         let points = self.results.iter_mut().filter_map(|result| result.points.last_mut());
         points.filter(|point| point.rows == rows).for_each(|point| point.slowdown = busy);
-        // Our own CPU time is exact under any load. The server's, and what was spent waiting, can only be estimated.
+        // Our own CPU time is exact under any load. The server's, and what was spent waiting, can only be estimated,
+        // and the estimate errs on the cheap side, so that load does not end a sweep sooner.
         let wall = started.elapsed().as_secs_f64();
-        let slowdown = busy.map_or(1.0, |busy| busy.min(wall / (cpu_seconds() - cpu_before)).max(1.0));
+        let slowdown = busy.map_or(1.0, |busy| (2.0 * busy).min(wall / (cpu_seconds() - cpu_before)).max(1.0));
         let strategies = seconds.iter().map(|(untimed, timed)| (untimed / slowdown, timed / slowdown)).collect();
         Ok((Spent { rows, in_all: wall / slowdown, setting_up: setting_up / slowdown, strategies, slowdown }, fixture))
     }

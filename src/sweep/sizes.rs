@@ -78,11 +78,12 @@ struct NextSize {
     active: Vec<(usize, u64)>,
 }
 
-/// Whether the limits on the clock are kept to, or only the effort.
+/// The limits on time that a choice of size keeps to.
 #[derive(Clone, Copy, PartialEq)]
-enum Clock {
-    Kept,
-    Ignored,
+enum Limits {
+    EffortAndClock,
+    Effort,
+    None,
 }
 
 impl Sweep {
@@ -123,23 +124,32 @@ impl Sweep {
                 self.progress.suspend(|| eprintln!("The sizes end here: {limit}."));
                 break;
             }
-            next = self.next_size(&candidates, &history, Clock::Kept)?;
-            let wanted = self.next_size(&candidates, &history, Clock::Ignored)?;
-            let goes_on = |size: &Option<NextSize>, index| {
-                size.as_ref().is_some_and(|size| size.active.iter().any(|&(other, _)| other == index))
+            next = self.next_size(&candidates, &history, Limits::EffortAndClock)?;
+            self.mark_cut_short(&candidates, &history, next.as_ref())?;
+        }
+        Ok(())
+    }
+
+    /// Marks the strategies that only the clock has stopped, or that have used up the effort with their memory unknown.
+    fn mark_cut_short(
+        &mut self,
+        candidates: &[(usize, Convergence)],
+        history: &History,
+        next: Option<&NextSize>,
+    ) -> Result<()> {
+        for &(index, convergence) in candidates {
+            let goes_on = |size: &NextSize| size.active.iter().any(|&(other, _)| other == index);
+            // A built-in strategy has no surprise at larger sizes.
+            let matters = |doubt: &Doubt| *doubt < Doubt::Chunk || !self.strategies[index].is_built_in();
+            let Some(doubt) = convergence.doubt.filter(matters).filter(|_| !next.is_some_and(goes_on)) else {
+                continue;
             };
-            for (index, convergence) in candidates {
-                // A built-in strategy has no surprise at larger sizes.
-                let matters = |doubt: &Doubt| *doubt < Doubt::Chunk || !self.strategies[index].is_built_in();
-                if let Some(doubt) = convergence.doubt.filter(matters)
-                    && goes_on(&wanted, index)
-                    && !goes_on(&next, index)
-                {
-                    self.results[index].cut_short = Some(format!(
-                        "time ran out at {}, before it was known {doubt}; allow more with --max-time and --timeout",
-                        units::rows(rows)
-                    ));
-                }
+            let limits = if doubt == Doubt::Memory { Limits::None } else { Limits::Effort };
+            if self.next_size(candidates, history, limits)?.as_ref().is_some_and(goes_on) {
+                self.results[index].cut_short = Some(format!(
+                    "time ran out at {}, before it was known {doubt}; allow more with --max-time and --timeout",
+                    units::rows(history.last().rows)
+                ));
             }
         }
         Ok(())
@@ -150,7 +160,7 @@ impl Sweep {
         &self,
         candidates: &[(usize, Convergence)],
         history: &History,
-        clock: Clock,
+        within: Limits,
     ) -> Result<Option<NextSize>> {
         let rows = history.last().rows;
         let most_rows =
@@ -159,7 +169,7 @@ impl Sweep {
         let steps: &[_] = if self.is_custom() { &[(4, worth(None)), (2, 1.0)] } else { &[(2, 1.0)] };
         for &(step, most_worth) in steps.iter().filter(|_| rows < most_rows) {
             let next = self.within_own_data(&[step * rows])?[0];
-            let active = self.affordable(candidates, history, next, most_worth, clock);
+            let active = self.affordable(candidates, history, next, most_worth, within);
             let settles = |&(index, convergence): &(usize, Convergence)| {
                 convergence.doubt.is_some() && active.iter().any(|&(other, _)| other == index)
             };
@@ -176,14 +186,11 @@ impl Sweep {
         history: &History,
         rows: u64,
         most_worth: f64,
-        clock: Clock,
+        within: Limits,
     ) -> Vec<(usize, u64)> {
         let last = history.last();
         let max_time = self.schedule.max_time.map_or(MOST_STRETCH * self.effort(), |limit| limit.as_secs_f64());
-        let by_clock = match clock {
-            Clock::Kept => (max_time - history.started.elapsed().as_secs_f64()) / last.slowdown,
-            Clock::Ignored => f64::MAX,
-        };
+        let by_clock = (max_time - history.started.elapsed().as_secs_f64()) / last.slowdown;
         let spent: f64 = history.sizes.iter().map(|size| size.in_all).sum();
         let mut planned = history.cost_at(rows, false, |size| size.setting_up);
         let mut candidates = candidates.to_vec();
@@ -197,6 +204,11 @@ impl Sweep {
         // Several strategies of a custom job are held against the first, so all go on as far as any is worth.
         let most_needed = candidates.iter().filter_map(|(_, convergence)| convergence.doubt).min();
         let effort = self.effort() * if self.is_custom() { worth(most_needed).min(most_worth) } else { 1.0 };
+        let left = match within {
+            Limits::EffortAndClock => (effort - spent).min(by_clock),
+            Limits::Effort => effort - spent,
+            Limits::None => f64::INFINITY,
+        };
         let mut chosen = Vec::new();
         for &(index, convergence) in &candidates {
             let is_known = convergence.doubt.is_none_or(|doubt| doubt >= Doubt::Chunk) && convergence.has_time_forecast;
@@ -205,8 +217,8 @@ impl Sweep {
                 true => SHARE_WHEN_KNOWN,
                 false => SHARE_IN_DOUBT,
             };
-            let allowed = share * ((effort - spent).min(by_clock) - planned);
-            if let Some((repeats, seconds)) = self.trials_at(rows, index, convergence, history, allowed, clock) {
+            let allowed = share * (left - planned);
+            if let Some((repeats, seconds)) = self.trials_at(rows, index, convergence, history, allowed, within) {
                 planned += seconds;
                 chosen.push((index, repeats));
             }
@@ -225,7 +237,7 @@ impl Sweep {
         convergence: Convergence,
         history: &History,
         allowed: f64,
-        clock: Clock,
+        within: Limits,
     ) -> Option<(u64, f64)> {
         let (result, limits) = (&self.results[index], self.runner.limits);
         let last = result.last_ok()?;
@@ -236,7 +248,7 @@ impl Sweep {
         let factor = untimed / history.last().strategies[index].0;
         let in_time = |seconds: Option<f64>| {
             seconds.is_some_and(|seconds| {
-                clock == Clock::Ignored || seconds * factor < WITHIN_TIMEOUT * limits.time.as_secs_f64()
+                within != Limits::EffortAndClock || seconds * factor < WITHIN_TIMEOUT * limits.time.as_secs_f64()
             })
         };
         let rss = last.get(Metric::Rss)?;
