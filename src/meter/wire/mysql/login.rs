@@ -101,12 +101,12 @@ impl Greeting {
         })
     }
 
-    fn for_client(&self) -> Vec<u8> {
+    fn for_client(&self, plugin: &AuthPlugin) -> Vec<u8> {
         let offered = ((self.capabilities - STRUCK) | Flags::CLIENT_SSL).bits().to_le_bytes();
         let (nonce_start, nonce_end) = self.nonce.split_at(8);
         let server = [&[10][..], &self.version, &[0], &self.connection_id, nonce_start, &[0]];
         let terms = [&offered[..2], &self.defaults, &offered[2..], &[self.nonce.len() as u8 + 1], &[0; 6]];
-        let rest = [&self.mariadb.bits().to_le_bytes()[..], nonce_end, &[0], self.plugin.as_bytes(), &[0]];
+        let rest = [&self.mariadb.bits().to_le_bytes()[..], nonce_end, &[0], plugin.as_bytes(), &[0]];
         [server.concat(), terms.concat(), rest.concat()].concat()
     }
 }
@@ -163,7 +163,9 @@ pub fn log_in(client: &mut Link, route: &Route) -> io::Result<Option<(Link, Agre
     };
     // It is an error, such as "too many connections".
     let Some(greeting) = Greeting::parse(&payload) else { return client.write(&payload).map(|()| None) };
-    client.write(&greeting.for_client())?;
+    // Behind the fence a change of user gets a bare OK, and PHP expects more than that of `caching_sha2_password`.
+    let offered = if route.is_fenced() { &AuthPlugin::MysqlNativePassword } else { &greeting.plugin };
+    client.write(&greeting.for_client(offered))?;
     let mut payload = client.read()?;
     if payload.len() == Response::FIXED_BYTES {
         client.link.accept_tls(None)?;
@@ -171,14 +173,13 @@ pub fn log_in(client: &mut Link, route: &Route) -> io::Result<Option<(Link, Agre
     }
     let response = Response::parse(&payload, &greeting).ok_or_else(malformed)?;
     let mut proof = response.proof.to_vec();
-    if response.plugin != greeting.plugin && response.capabilities.contains(Flags::CLIENT_PLUGIN_AUTH) {
-        client.write(&[&[AUTH_SWITCH], greeting.plugin.as_bytes(), &[0], &greeting.nonce, &[0]].concat())?;
+    let can_check = matches!(response.plugin, AuthPlugin::MysqlNativePassword | AuthPlugin::CachingSha2Password);
+    let plugin = if can_check { &response.plugin } else { offered };
+    // A client that starts with another plugin than was offered waits to be asked again.
+    if response.plugin != *offered && response.capabilities.contains(Flags::CLIENT_PLUGIN_AUTH) {
+        client.write(&[&[AUTH_SWITCH], plugin.as_bytes(), &[0], &greeting.nonce, &[0]].concat())?;
         proof = client.read()?;
     }
-    let plugin = match response.capabilities.contains(Flags::CLIENT_PLUGIN_AUTH) {
-        true => &greeting.plugin,
-        false => &AuthPlugin::MysqlNativePassword,
-    };
     let knows =
         |_: &mut Link, password: &str| Ok(is_same_secret(&proof, &prove(plugin, Some(password), &greeting.nonce)));
     if !route.admits(client.link, knows)? {

@@ -16,6 +16,15 @@ fn fill(site: &Site) {
     site.sql(&format!("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES {}", rows.join(",")));
 }
 
+fn is_mariadb(site: &Site) -> bool {
+    site.list("SELECT version()")[0].contains("MariaDB")
+}
+
+/// What a scan of `t` examines. MariaDB counts the read that finds the end, and MySQL also the start, twice.
+fn scan(site: &Site) -> u64 {
+    site.by_server(1000, if is_mariadb(site) { 1001 } else { 1003 })
+}
+
 #[track_caller]
 fn usage<'a>(sql: &'a SqlActivity, text: &str) -> &'a Usage {
     sql.statements.get(text).unwrap_or_else(|| panic!("`{text}` is not among {:#?}", sql.statements.keys()))
@@ -42,7 +51,7 @@ fn together(site: &Site, statements: &str) -> String {
 
 fn calls_and_rows_are_counted(site: &Site) {
     for mode in ["disable", "require"] {
-        site.sql("DROP TABLE IF EXISTS t");
+        let site = &Site::new(site.server);
         fill(site);
         let relayed =
             Relayed::start(site, &format!("{}?sslmode={mode}", site.url), Clients::Fenced { source_database: None });
@@ -58,8 +67,7 @@ fn calls_and_rows_are_counted(site: &Site) {
         assert_eq!(counts(&sql, "SELECT no"), [1, 0, 0]);
         assert_eq!((sql.statements.len(), delivered.last().unwrap().1, &sql.not_measured), (5, 152, &None));
         assert_eq!(usage(&sql, "SELECT n FROM t WHERE id = ?").examined, Some(50));
-        // MySQL counts the read that finds the end.
-        assert_eq!(usage(&sql, "SELECT id FROM t WHERE n = ?").examined, Some(site.by_server(1000, 1001)));
+        assert_eq!(usage(&sql, "SELECT id FROM t WHERE n = ?").examined, Some(scan(site)));
     }
 }
 
@@ -98,7 +106,11 @@ fn a_rising_cost_is_followed(site: &Site) {
     // The log-in takes the rest.
     assert!((1001..1006).contains(&traffic.round_trips), "{}", traffic.round_trips);
     if site.server == "mysql" {
-        assert_eq!((recorded.cost.work, recorded.cost.statements), (Some(500_500), Some(1001)));
+        // MySQL counts the first entry of an index twice.
+        assert_eq!(
+            (recorded.cost.work, recorded.cost.statements),
+            (Some(500_500 + if is_mariadb(site) { 0 } else { 1000 }), Some(1001))
+        );
     }
 }
 
@@ -141,7 +153,7 @@ fn the_job_sees_no_probe(site: &Site) {
         ; SELECT count(*) FROM pg_prepared_statements;";
     let mysql = "UPDATE t SET n = n + 1 WHERE id < 8; SELECT ROW_COUNT();
         SELECT SQL_CALC_FOUND_ROWS id FROM t LIMIT 1; SET @a = 1; SELECT FOUND_ROWS();
-        SELECT CAST('x' AS SIGNED) FROM t LIMIT 1; COMMIT; SELECT 2; SHOW WARNINGS; SELECT @@warning_count;
+        SELECT CAST('x' AS SIGNED) FROM t LIMIT 1; SHOW WARNINGS; COMMIT; SELECT 2; SHOW WARNINGS; SELECT @@warning_count;
         SELECT * FROM (SELECT nothing FROM t LIMIT 1) a WHERE 1 = 'x' + 1; SELECT @@error_count;
         CREATE TABLE child (id INT AUTO_INCREMENT KEY); SET insert_id = 7; INSERT INTO child VALUES (); SELECT LAST_INSERT_ID();
         SET TRANSACTION READ ONLY; DELETE FROM t;";
@@ -181,8 +193,8 @@ fn a_client_may_vanish(site: &Site) {
         .php("any", "$db->beginTransaction(); $db->exec('UPDATE t SET n = n + 1'); exec('kill -KILL ' . getmypid());");
     let Recorded { sql, cost, .. } = relayed.finish().0;
     assert_eq!(sql.longest_transaction.as_ref().unwrap().rows, 1000);
-    assert_eq!(usage(&sql, "UPDATE t SET n = n + ?").examined, Some(site.by_server(1000, 1001)));
-    assert_eq!(cost.work, site.by_server(None, Some(1001)));
+    assert_eq!(usage(&sql, "UPDATE t SET n = n + ?").examined, Some(scan(site)));
+    assert_eq!(cost.work, site.by_server(None, Some(scan(site))));
 }
 
 fn cursors_are_booked_to_their_queries(site: &Site) {

@@ -137,3 +137,23 @@ fn query_attributes_are_skipped_and_what_is_not_understood_passes_through() {
     assert_eq!(passed, [true, false].map(sent_by));
     assert_eq!((sql.statements["SHOW TABLES"].rows, sql.not_measured.is_some()), (2, true));
 }
+
+#[test]
+fn a_bulk_execute_is_one_call_and_cached_columns_are_not_awaited() {
+    let prepared = |id: u8| [&[0, id, 0, 0, 0, 0, 0, 1, 0][..], b"\x03def", &[0xfe, 0, 0, 2, 0]].map(packet).concat();
+    let no_counters = (false, packet(&[0xff, 1, 1]));
+    let turns = [
+        (true, [packet(b"\x16INSERT INTO t VALUES (?)"), packet(b"\xfa\xff\xff\xff\xff\0\0values")].concat()),
+        (false, prepared(1)),
+        no_counters.clone(),
+        (false, packet(&[0, 200, 0, 2, 0, 0, 0])),
+        (true, packet(b"\x16SELECT ?")),
+        (false, prepared(2)),
+        (true, packet(&[0x17, 2, 0, 0, 0, 0])),
+        no_counters,
+        (false, [&[3, 0][..], &[0xfe, 0, 0, 2, 0], &[0; 4], &[0; 4], &[0xfe, 0, 0, 2, 0]].map(packet).concat()),
+    ];
+    let (sql, _) = played(&mysql_decoder(CapabilityFlags::empty(), "10.11.6-MariaDB"), &turns, 3);
+    let counts: Vec<_> = sql.statements.iter().map(|(text, usage)| (text.as_str(), usage.calls, usage.rows)).collect();
+    assert_eq!(counts, [("INSERT INTO t VALUES (…)", 1, 200), ("SELECT ?", 1, 2)]);
+}
