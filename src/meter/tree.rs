@@ -156,6 +156,19 @@ impl Tree {
         Some(bytes)
     }
 
+    /// Makes the kernel forget which of their anonymous pages they have touched.
+    pub fn forget_touches(&self) -> bool {
+        const ANONYMOUS_PAGES: &str = "2";
+        let forget = |member: &Member| fs::write(format!("/proc/{}/clear_refs", member.pid), ANONYMOUS_PAGES).is_ok();
+        self.members().iter().all(forget)
+    }
+
+    /// The bytes of the pages that they have touched since.
+    pub fn touched(&self) -> u64 {
+        let rollups = self.members().into_iter().filter_map(|member| read::<SmapsRollup>(member.pid, "smaps_rollup"));
+        rollups.flat_map(|all| all.memory_map_rollup).map(|rollup| bytes_of(&rollup, "Referenced")).sum()
+    }
+
     /// The bytes that they have read, those of the processes that have ended included.
     pub fn bytes_read(&self) -> u64 {
         let pids = self.descendants.pids.iter().chain([&self.descendants.root]);

@@ -28,7 +28,7 @@ pub(crate) enum Nature {
     Counter,
     /// A noisy duration.
     Duration,
-    /// A quotient of other figures, or a setting. It has no growth of its own.
+    /// A quotient of other figures, with no growth of its own.
     Ratio,
 }
 
@@ -79,8 +79,6 @@ metrics! {
     WorkingRss: "working_rss", "working RSS", Bytes, Memory, None;
     /// The most that survived a garbage collection on the JVM or Node once half the rows had been read, in bytes.
     LiveHeap: "live_heap", "live heap", Bytes, Memory, None;
-    /// The heap at which the JVM or Node gives up, in bytes.
-    HeapLimit: "heap_limit", "heap limit", Bytes, Ratio, None;
     /// Wall-clock seconds.
     Time: "time", "time", Seconds, Duration, None;
     /// Rows over time.

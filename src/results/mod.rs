@@ -2,6 +2,7 @@
 
 mod findings;
 mod lines;
+mod memory;
 pub(crate) mod metric;
 mod sql_activity;
 
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::findings::{Finding, FindingCost, FindingKind, IndexProof, Measure, Statement, StatementLimits};
 pub use self::lines::{Lines, MemoryLine, Place, StatementSpan, Timeline};
+pub use self::memory::{HeapLimit, MemoryDetail, RuntimeHeap};
 pub use self::metric::{Growth, Metric, WorkUnit};
 pub use self::sql_activity::{Blocks, SqlActivity, TableLock, Usage, WritingTransaction};
 
@@ -195,6 +197,9 @@ pub struct StrategyResult {
     /// The rows at which its RSS passes the budget.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outgrows_budget_at: Option<u64>,
+    /// How near it comes to the heap limit of the JVM or Node. Absent if its live heap does not grow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap_limit: Option<HeapLimit>,
     /// A real run at the forecast size, which the forecast did not see.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub confirmed: Option<Point>,
@@ -283,6 +288,9 @@ pub struct Point {
     /// Its statements, transactions and locks, as far as it got.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<SqlActivity>,
+    /// What the trial that counted saw of its memory, beside the metrics.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<MemoryDetail>,
     /// What other writers did to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub churn: Option<Churn>,

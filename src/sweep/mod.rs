@@ -181,6 +181,7 @@ impl Sweep {
         result.left_out.extend(new);
         if purpose.is_counting() {
             (point.sql, point.delivered) = (trial.activity, trial.delivered);
+            point.memory = trial.memory;
         }
         if trial.outcome != Outcome::Ok {
             (point.outcome, point.detail, point.evidence) = (trial.outcome, trial.detail, trial.evidence);

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rowgauge_io::cache::RedisCache;
 use rowgauge_io::db::{Db, DbUrl, Engine, cost};
@@ -21,9 +21,9 @@ use crate::meter;
 use crate::meter::lines::{Collector, FOLDER_VARIABLE, Variable};
 use crate::meter::runtime::{self, Runtimes};
 use crate::meter::sqlite_trace::SqliteTrace;
-use crate::meter::watch::{self, Ending, Watched};
+use crate::meter::watch::{self, Ending, Subject, Watched};
 use crate::meter::working_memory::SecondHalf;
-use crate::results::{Destination, Metric, Outcome, WorkUnit};
+use crate::results::{Destination, MemoryDetail, Metric, Outcome, WorkUnit};
 
 use super::runner::{Fencing, Runner};
 
@@ -121,7 +121,6 @@ impl Runner {
             }),
         };
         let observer = Observer::start(&task.url, redis, &how)?;
-        let (observed_since, rows) = (Instant::now(), task.rows);
         let db = std::mem::replace(&mut task.url, observer.db.clone());
 
         let (path, log) = (self.folder.join("trial.request"), self.folder.join("trial.log"));
@@ -148,7 +147,11 @@ impl Runner {
         let request = Request { work: self.work(strategy, &task, &runtimes, &hooks)?, purpose: purpose.clone(), task };
         fs::write(&path, serde_json::to_vec(&request).map_err(|error| Error::input(error.to_string()))?)?;
 
-        let watched = watch::run_with_scratch(&mut command, self.limits, !is_command, path.parent());
+        let delivered_rows = || trace.as_ref().map_or_else(|| observer.delivered_rows(), SqliteTrace::delivered_rows);
+        let follows_rows = *purpose == Purpose::Counting && !strategy.is_built_in();
+        let rows = follows_rows.then_some((fixture.rows, &delivered_rows as &dyn Fn() -> u64));
+        let subject = Subject { is_launcher: is_command, scratch: path.parent(), rows };
+        let watched = watch::run_subject(&mut command, self.limits, subject);
         let reply: Option<Reply> =
             fs::read(child::reply_path(&path)).ok().and_then(|json| serde_json::from_slice(&json).ok());
         if reply.as_ref().is_none_or(|reply| reply.error.is_some()) {
@@ -202,13 +205,11 @@ impl Runner {
         };
         // The kernel knows the largest process's peak exactly, and only sampling sees the sum of several.
         trial.figures.entry(Metric::Rss).and_modify(|rss| *rss = rss.max(watched.peak as f64));
-        if *purpose == Purpose::Counting
-            && !strategy.is_built_in()
-            && let Some(half) = SecondHalf::find(&watched, &trial.delivered, observed_since, rows)
-        {
-            let working = half.peak_rss(&watched, trial.figures.get(&Metric::Rss).copied());
-            trial.figures.extend(working.map(|bytes| (Metric::WorkingRss, bytes)));
-            trial.figures.extend(runtimes.figures(half.began));
+        if let Some(half) = SecondHalf::of(&watched, fixture.rows).filter(|_| follows_rows) {
+            let (live, heap) = runtimes.live_heap(half.began()).unzip();
+            trial.figures.insert(Metric::WorkingRss, half.peak_rss(trial.figures.get(&Metric::Rss).copied()));
+            trial.figures.extend(live.map(|bytes| (Metric::LiveHeap, bytes as f64)));
+            trial.memory = Some(MemoryDetail { reused_per_row: half.reused_per_row(), heap });
         }
         if purpose.is_counting() {
             trial.figures.extend(observed.figures);

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use self::fixture::Fixture;
 pub use self::runner::{Fencing, Runner};
 use crate::meter::lines::{Collected, Wanted};
-use crate::results::{Churn, Figures, Outcome, Profile, SqlActivity, WorkUnit};
+use crate::results::{Churn, Figures, MemoryDetail, Outcome, Profile, SqlActivity, WorkUnit};
 
 /// What a trial is for. Each kind of measuring would disturb the others.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -66,6 +66,7 @@ pub struct Trial {
     pub churn: Option<Churn>,
     /// What the hooks of an explaining trial saw, and when `timeline` starts.
     pub collected: Option<(Collected, Instant)>,
+    pub memory: Option<MemoryDetail>,
 }
 
 impl Trial {

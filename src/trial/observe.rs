@@ -129,6 +129,11 @@ impl Observer {
         Ok(())
     }
 
+    /// The rows that a server has sent so far, in a counting trial.
+    pub fn delivered_rows(&self) -> u64 {
+        self.recorder.as_ref().map_or(0, |recorder| recorder.ledger.delivered_rows())
+    }
+
     /// `metering` round trips were made only to measure. After a trial that was killed, end its sessions on the server
     /// first, or this waits for them.
     pub fn finish(self, metering: u64) -> Result<Observed> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rowgauge_io::error::Result;
 
-use super::{HeapLog, Options, Runtime};
+use super::{Collection, HeapLog, Options, Runtime};
 
 /// Read before the command line, which overrides it.
 const DEFAULTS: &str = "JAVA_TOOL_OPTIONS";
@@ -52,6 +52,11 @@ impl Runtime for Jvm {
         }))
     }
 
+    /// G1 starts with a 64th of the memory, and gives three fifths of that to new objects.
+    fn young_bytes(&self, memory: u64) -> u64 {
+        memory / 64 * 3 / 5
+    }
+
     fn read_log(&self, log: &str) -> HeapLog {
         let (mut heap, mut young) = (HeapLog::default(), 0);
         for (time, line) in log.lines().filter_map(|line| line.strip_prefix('[')?.split_once("ms]")) {
@@ -61,7 +66,8 @@ impl Runtime for Jvm {
             } else if line.contains("DefNew: ") {
                 young = after().unwrap_or(0);
             } else if line.contains("Tenured: ") {
-                heap.collections.extend(time.parse().ok().zip(after().map(|old| young + old)));
+                let collection = |(time, old)| Collection { time, used: young + old, external: 0 };
+                heap.collections.extend(time.parse().ok().zip(after()).map(collection));
             }
         }
         heap
@@ -90,6 +96,7 @@ mod tests {
              [1020ms] GC(1) Tenured: 640K->2048K(4096K)\n\
              [1030ms] GC(2) Tenu",
         );
-        assert_eq!((heap.limit, heap.collections), (Some(6 << 30), vec![(1010, 1 << 20), (1020, 2 << 20)]));
+        let used: Vec<_> = heap.collections.iter().map(|collection| (collection.time, collection.used)).collect();
+        assert_eq!((heap.limit, used), (Some(6 << 30), vec![(1010, 1 << 20), (1020, 2 << 20)]));
     }
 }

@@ -1,4 +1,4 @@
-// Logs the heap's limit, and then the time and the bytes that survived for each garbage collection.
+// Logs the heap's limit, and then for each garbage collection the time and the bytes that survived in and outside the heap.
 // @ts-check
 'use strict';
 
@@ -29,10 +29,12 @@ function start() {
 
   /** @returns {number} The bytes that the last collection left, or 0 if there was none. */
   function record() {
-    const left = profiler.stop().statistics.map(({ afterGC: { heapStatistics: heap } }) => heap.usedHeapSize + heap.externalMemory);
+    const heaps = profiler.stop().statistics.map(({ afterGC }) => afterGC.heapStatistics);
     profiler.start();
-    if (left.length > 0) appendFileSync(log, left.map((bytes) => `${now()} ${bytes}\n`).join(''));
-    return left[left.length - 1] ?? 0;
+    const last = heaps.at(-1);
+    if (!last) return 0;
+    appendFileSync(log, heaps.map((heap) => `${now()} ${heap.usedHeapSize} ${heap.externalMemory}\n`).join(''));
+    return last.usedHeapSize + last.externalMemory;
   }
 
   /** @returns {void} */

@@ -13,7 +13,8 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use rowgauge_io::error::{OnPath, Result};
 use rowgauge_io::text::units;
 
-use crate::results::{Figures, Metric};
+use super::machine;
+use crate::results::RuntimeHeap;
 
 const RUNTIMES: [&dyn Runtime; 2] = [&jvm::Jvm, &node::Node];
 const PHP_OUT_OF_HEAP: &str = "Allowed memory size of ";
@@ -27,6 +28,9 @@ trait Runtime {
 
     /// Makes it collect its garbage early, and log each collection in `folder`, in a file for each heap.
     fn logging_to(&self, folder: &Path) -> Result<Option<Options>>;
+
+    /// The garbage that it lets pile up by default, on a machine with this much memory.
+    fn young_bytes(&self, memory: u64) -> u64;
 
     fn read_log(&self, log: &str) -> HeapLog;
 
@@ -50,19 +54,28 @@ impl Options {
 #[derive(Default)]
 struct HeapLog {
     limit: Option<u64>,
-    /// Milliseconds since 1970, and the bytes that survived.
-    collections: Vec<(u64, u64)>,
+    collections: Vec<Collection>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Collection {
+    /// Milliseconds since 1970.
+    time: u64,
+    /// The bytes that survived in the heap,
+    used: u64,
+    /// and those outside it that belong to its objects.
+    external: u64,
 }
 
 impl HeapLog {
     fn alive_at(&self, time: u64) -> u64 {
-        let done = self.collections.partition_point(|&(at, _)| at <= time);
-        let has_ended = self.collections.last().is_some_and(|&(last, _)| last < time);
-        if done == 0 || has_ended { 0 } else { self.collections[done - 1].1 }
+        let done = &self.collections[..self.collections.partition_point(|collection| collection.time <= time)];
+        let has_ended = self.collections.last().is_some_and(|last| last.time < time);
+        done.last().filter(|_| !has_ended).map_or(0, |last| last.used + last.external)
     }
 
-    fn peak(&self) -> u64 {
-        self.collections.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0)
+    fn since(&self, time: u64) -> impl Iterator<Item = &Collection> {
+        self.collections.iter().filter(move |collection| collection.time >= time)
     }
 }
 
@@ -70,6 +83,7 @@ impl HeapLog {
 pub struct Runtimes {
     options: Vec<Options>,
     logs: Option<PathBuf>,
+    budget: Option<u64>,
 }
 
 impl Runtimes {
@@ -86,36 +100,40 @@ impl Runtimes {
         }
         // Each goes in front of those before it, so these give way to them.
         options.extend(budget.into_iter().flat_map(in_container));
-        Ok(Runtimes { options, logs: measure_live_heap.then(|| folder.to_owned()) })
+        Ok(Runtimes { options, logs: measure_live_heap.then(|| folder.to_owned()), budget })
     }
 
     pub fn options(&self) -> &[Options] {
         &self.options
     }
 
-    /// The most that was alive at once from `since` on, and the limit of the largest heap. Empty if no runtime ran.
-    pub fn figures(&self, since: Instant) -> Figures {
+    /// The most that was alive at once from `since` on, and the largest heap. None if no runtime ran.
+    pub fn live_heap(&self, since: Instant) -> Option<(u64, RuntimeHeap)> {
+        let memory = self.budget.unwrap_or_else(machine::memory);
         let read = |path: PathBuf| {
             let runtime = RUNTIMES.iter().find(|runtime| path.extension().is_some_and(|own| own == runtime.name()))?;
-            Some(runtime.read_log(&fs::read_to_string(path).ok()?))
+            Some((runtime.read_log(&fs::read_to_string(path).ok()?), runtime.young_bytes(memory)))
         };
-        let files = self.logs.iter().flat_map(fs::read_dir).flatten().flatten();
-        let heaps: Vec<_> = files.filter_map(|file| read(file.path())).collect();
-        let since = (SystemTime::now() - since.elapsed()).duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        let limit = heaps.iter().max_by_key(|heap| heap.peak()).and_then(|heap| heap.limit);
-        let figures = [(Metric::LiveHeap, most_alive(&heaps, since as u64)), (Metric::HeapLimit, limit)];
-        figures.into_iter().filter_map(|(metric, bytes)| Some((metric, bytes? as f64))).collect()
+        let files = fs::read_dir(self.logs.as_ref()?).ok()?.flatten();
+        let (heaps, young): (Vec<_>, Vec<_>) = files.filter_map(|file| read(file.path())).unzip();
+        let since = (SystemTime::now() - since.elapsed()).duration_since(UNIX_EPOCH).ok()?.as_millis() as u64;
+        // With no collection since then, the last one stands.
+        let since = since.min(heaps.iter().filter_map(|heap| heap.collections.last()).map(|last| last.time).max()?);
+        let described = heaps.iter().zip(young).filter_map(|(heap, young)| {
+            let used = heap.since(since).map(|collection| collection.used).max()?;
+            Some(RuntimeHeap { limit: heap.limit, young, used })
+        });
+        most_alive(&heaps, since).zip(described.max_by_key(|heap| heap.used))
     }
 }
 
-/// Heaps add up only while they exist together. With no collection after `since`, the last one before it stands.
+/// Heaps add up only while they exist together.
 fn most_alive(heaps: &[HeapLog], since: u64) -> Option<u64> {
-    let collections = || heaps.iter().flat_map(|heap| heap.collections.iter().map(move |&at| (heap, at)));
-    let since = since.min(collections().map(|(_, (time, _))| time).max()?);
-    let with_others = |(own, (time, bytes)): (&HeapLog, (u64, u64))| {
-        bytes + heaps.iter().filter(|&heap| !std::ptr::eq(heap, own)).map(|heap| heap.alive_at(time)).sum::<u64>()
+    let with_others = |own: &HeapLog, Collection { time, used, external }| {
+        let others = heaps.iter().filter(|&heap| !std::ptr::eq(heap, own));
+        used + external + others.map(|heap| heap.alive_at(time)).sum::<u64>()
     };
-    collections().filter(|&(_, (time, _))| time >= since).map(with_others).max()
+    heaps.iter().filter_map(|heap| heap.since(since).map(|&collection| with_others(heap, collection)).max()).max()
 }
 
 /// Whether a runtime printed this line only to say that it was given options.
@@ -140,7 +158,8 @@ mod tests {
     use super::*;
 
     fn heap(collections: &[(u64, u64)]) -> HeapLog {
-        HeapLog { limit: None, collections: collections.to_vec() }
+        let collections = collections.iter().map(|&(time, used)| Collection { time, used, external: 0 }).collect();
+        HeapLog { limit: None, collections }
     }
 
     #[test]
@@ -149,11 +168,5 @@ mod tests {
         let heaps = [wrapper, heap(&[(10, 20), (20, 30)]), heap(&[(30, 20), (40, 28)])];
         assert_eq!(most_alive(&heaps, 0), Some(35));
         assert_eq!(most_alive(&heaps, 25), Some(33));
-    }
-
-    #[test]
-    fn the_last_collection_stands_until_the_next() {
-        assert_eq!(most_alive(&[heap(&[(10, 50), (20, 7)])], 30), Some(7));
-        assert_eq!(most_alive(&[heap(&[])], 30), None);
     }
 }

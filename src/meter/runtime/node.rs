@@ -5,22 +5,26 @@ use std::path::Path;
 
 use rowgauge_io::error::{OnPath, Result};
 
-use super::{HeapLog, Options, Runtime};
+use super::{Collection, HeapLog, Options, Runtime};
 
 const VARIABLE: &str = "NODE_OPTIONS";
 
 pub struct Node;
+
+/// The MiB that V8 gives its old space and each semi-space, on a 64-bit machine with this much memory.
+fn default_spaces(memory: u64) -> (u64, u64) {
+    let mebibytes = memory >> 20;
+    let old = if mebibytes >= 15 * 1024 { 4096 } else { (mebibytes / 2).clamp(256, 2048) };
+    (old, if old == 256 { 1 } else { (old / 128).min(16) })
+}
 
 impl Runtime for Node {
     fn name(&self) -> &'static str {
         "v8"
     }
 
-    /// V8's own rule, on 64 bits.
     fn in_container(&self, bytes: u64) -> Options {
-        let mebibytes = bytes >> 20;
-        let old = if mebibytes >= 15 * 1024 { 4096 } else { (mebibytes / 2).clamp(256, 2048) };
-        let semi = if old == 256 { 1 } else { (old / 128).min(16) };
+        let (old, semi) = default_spaces(bytes);
         Options { variable: VARIABLE, text: format!("--max-old-space-size={old} --max-semi-space-size={semi}") }
     }
 
@@ -33,11 +37,19 @@ impl Runtime for Node {
         }))
     }
 
+    /// Two semi-spaces, and as much again as one for large objects.
+    fn young_bytes(&self, memory: u64) -> u64 {
+        (3 * default_spaces(memory).1) << 20
+    }
+
     fn read_log(&self, log: &str) -> HeapLog {
         let mut lines = log.lines();
         let limit = lines.next().and_then(|line| line.parse().ok());
-        let collection = |(time, bytes): (&str, &str)| time.parse().ok().zip(bytes.parse().ok());
-        HeapLog { limit, collections: lines.filter_map(|line| collection(line.split_once(' ')?)).collect() }
+        let collection = |line: &str| {
+            let mut numbers = line.split(' ').map(|number| number.parse().ok());
+            Some(Collection { time: numbers.next()??, used: numbers.next()??, external: numbers.next()?? })
+        };
+        HeapLog { limit, collections: lines.filter_map(collection).collect() }
     }
 
     fn out_of_heap(&self, line: &str, budget: Option<&str>) -> Option<String> {

@@ -20,6 +20,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -51,6 +52,7 @@ pub struct SqliteTrace {
     /// Dropping it tells the reader that no more will come.
     running: Sender<()>,
     reader: JoinHandle<Calls>,
+    delivered_rows: Arc<AtomicU64>,
     folder: TempDir,
 }
 
@@ -70,6 +72,8 @@ impl SqliteTrace {
         ring.holds_calls.store(lines.is_some(), Relaxed);
         let (mut calls, mut watch) = (Calls::new(lines), FileWatch::start(&file));
         let (running, ended) = mpsc::channel();
+        let delivered_rows = Arc::new(AtomicU64::new(0));
+        let so_far = delivered_rows.clone();
         let reader = thread::spawn(move || {
             let (mut text, mut is_last_round) = ([0; MOST_TEXT], false);
             while !is_last_round {
@@ -78,6 +82,7 @@ impl SqliteTrace {
                 while let Some(record) = ring.read(&mut text) {
                     calls.take(&record, &text[..record.text_length.into()]);
                 }
+                so_far.store(calls.ledger.delivered_rows(), Relaxed);
             }
             if let Some(reason) = what_was_missed(&calls, ring, watch) {
                 calls.ledger.not_measured(reason);
@@ -86,13 +91,18 @@ impl SqliteTrace {
             unsafe { libc::munmap((&raw const *ring).cast_mut().cast(), size_of::<Ring>()) };
             calls
         });
-        Ok(SqliteTrace { file, running, reader, folder })
+        Ok(SqliteTrace { file, running, reader, delivered_rows, folder })
     }
 
     /// Traces the trial that `command` runs. A command that it launches needs [`preload_into`] too.
     pub fn attach(&self, command: &mut Command) {
         command.env(variable(hook::FILE_VARIABLE), &self.file);
         command.env(variable(hook::RING_VARIABLE), self.folder.path().join(RING_FILE));
+    }
+
+    /// The rows that the job has read so far.
+    pub fn delivered_rows(&self) -> u64 {
+        self.delivered_rows.load(Relaxed)
     }
 
     /// Call it once the job has ended, in whatever way. Also gives the rows delivered by each moment.

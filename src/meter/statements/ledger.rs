@@ -104,6 +104,10 @@ impl Ledger {
         }
     }
 
+    pub fn delivered_rows(&self) -> u64 {
+        self.entries().delivered.last().map_or(0, |&(_, rows)| rows)
+    }
+
     /// Says why some statements were missed. The first reason is kept.
     pub fn not_measured(&self, reason: &str) {
         self.entries().not_measured.get_or_insert_with(|| reason.to_owned());
