@@ -2,6 +2,7 @@
 
 use rowgauge_io::text::units;
 
+use super::memory_need::runs_out_of_heap;
 use super::verdict::rough_in_unit;
 use crate::results::{FindingKind, Growth, Metric, Outcome, Results, StrategyResult, Verdict};
 
@@ -39,6 +40,9 @@ fn ending(results: &Results, job: &StrategyResult) -> Option<String> {
 
 /// Also returns whether it fits.
 fn budget(results: &Results, job: &StrategyResult) -> Option<(bool, String)> {
+    if let Some(heap) = job.heap_limit_in_the_way() {
+        return Some((false, format!("It {}.", runs_out_of_heap(heap))));
+    }
     let (budget, rss) = results.options.budget.zip(job.estimate(Metric::Rss))?;
     let limit = units::bytes(budget as f64);
     Some(match job.outgrows_budget_at.filter(|_| rss.value > budget as f64) {

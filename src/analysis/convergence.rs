@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::findings;
+use super::memory_need;
 use super::metrics::Models;
 use super::model::{LEAST_SIZES, Model};
 use crate::results::{Growth, Metric, RunOptions, StrategyResult, WorkUnit};
@@ -77,7 +78,8 @@ fn doubt(strategy: &StrategyResult, models: &Models, options: &RunOptions) -> Op
     let (memory, is_below_forecast) = (models.get(Metric::Rss), rows < forecast);
     let straddles = |(memory, budget): (&Model, u64)| {
         let need = memory.at(forecast as f64);
-        (need.low..need.high).contains(&(budget as f64))
+        let heap = memory_need::heap_limit(memory, forecast);
+        (need.low..need.high).contains(&(budget as f64)) && heap.is_none_or(|heap| !heap.is_surely_reached())
     };
     let is_small = |growth| is_below_forecast && rows < trusted_rows(strategy, growth);
     let has_own_statements = strategy.last_ok()?.sql.as_ref().is_some_and(|sql| !sql.statements.is_empty());

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use rowgauge_io::error::{Error, Result, refuse, unknown};
 use rowgauge_io::text::units;
 
+use super::memory_need;
 use crate::results::metric::Nature;
 use crate::results::{Check, Growth, Metric, Outcome, Results, Status, StrategyResult, median};
 
@@ -151,6 +152,13 @@ pub fn budget(strategy: &StrategyResult, rows: u64, budget: u64) -> Check {
             if rss > budget { Status::Failed } else { Status::Passed },
             format!("the budget is {limit}, and it took {} at {}", units::bytes(rss), units::rows(rows)),
         ),
+        (Some(rss), _)
+            if let Some(heap) = strategy.heap_limit.filter(|heap| heap.may_be_reached())
+                && (heap.is_surely_reached() || rss.low <= budget) =>
+        {
+            let status = if heap.is_surely_reached() { Status::Failed } else { Status::Undecided };
+            (status, format!("the budget is {limit}, and it {}", memory_need::runs_out_of_heap(heap)))
+        }
         (None, _) if strategy.trouble().is_some() => {
             (Status::Undecided, format!("the budget is {limit}, but too few of its trials ended well to forecast"))
         }

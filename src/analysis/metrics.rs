@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::chunks::Chunks;
 use super::convergence::trusted_rows;
+use super::memory_need;
 use super::model::{Model, Noise, Sample, Series};
 use crate::results::metric::{Nature, SQLITE_CACHE_BYTES};
 use crate::results::{Growth, Metric, Point, StrategyResult, WorkUnit};
@@ -27,6 +28,8 @@ const SQLITE_PAGE_BYTES: f64 = 4.0 * KIB;
 fn noise(metric: Metric) -> Noise {
     match (metric, metric.nature()) {
         (Metric::Heap, _) => HEAP,
+        (Metric::LiveHeap, _) => memory_need::LIVE_HEAP,
+        (Metric::WorkingRss, _) => memory_need::WORKING_RSS,
         (Metric::ServerMemory, _) => SERVER_MEMORY,
         (Metric::Allocations, _) => ALLOCATIONS,
         (Metric::LongestTransaction, _) => Noise::WAIT,
@@ -129,7 +132,7 @@ impl Evidence<'_> {
 
     fn memory(&self, metric: Metric) -> Option<Model> {
         let model = match metric {
-            Metric::Rss => self.rss(),
+            Metric::Rss => memory_need::model(self, self.rss()),
             Metric::Heap => self.heap(),
             _ => self.own_model(metric),
         }?;

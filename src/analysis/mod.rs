@@ -8,6 +8,7 @@ pub mod convergence;
 pub mod deny;
 pub mod findings;
 pub mod gate;
+mod memory_need;
 pub mod metrics;
 pub mod model;
 #[cfg(test)]
@@ -21,7 +22,7 @@ use std::collections::BTreeMap;
 use self::metrics::Models;
 use self::model::BEND;
 use crate::results::metric::Nature;
-use crate::results::{Check, Estimate, Forecast, Growth, Metric, Point, Results, StrategyResult};
+use crate::results::{Check, Estimate, Forecast, Growth, Metric, Outcome, Point, Results, StrategyResult};
 
 /// Fills in everything that follows from the measured points.
 pub fn conclude(results: &mut Results) {
@@ -33,7 +34,12 @@ pub fn conclude(results: &mut Results) {
         strategy.costs = models.classed().filter_map(|(metric, model)| Some((metric, model.cost()?))).collect();
         strategy.forecast = Some(forecast(strategy, &models, rows)).filter(|forecast| !forecast.metrics.is_empty());
         disprove_classes(strategy);
-        strategy.outgrows_budget_at = results.options.budget.and_then(|budget| outgrows(strategy, &models, budget));
+        let has_run = strategy.confirmed.as_ref().is_some_and(|fact| fact.rows == rows && fact.outcome == Outcome::Ok);
+        strategy.heap_limit =
+            models.get(Metric::Rss).filter(|_| !has_run).and_then(|rss| memory_need::heap_limit(rss, rows));
+        strategy.outgrows_budget_at = results.options.budget.and_then(|budget| {
+            outgrows(strategy, &models, budget).into_iter().chain(strategy.heap_limit.map(|heap| heap.reached_at)).min()
+        });
     }
     results.strategies.iter_mut().for_each(|strategy| findings::conclude(strategy, &results.options));
     decide(results);

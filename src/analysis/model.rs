@@ -3,6 +3,7 @@
 //! Flat, linear and quadratic curves are each drawn through earlier sizes, and asked for the last size. The simplest one
 //! that predicts it is taken, if the sizes could have refuted it. The forecast is that curve through the largest sizes.
 
+use super::memory_need::Overhead;
 use crate::results::metric::Nature;
 use crate::results::{Cost, Estimate, Growth};
 
@@ -176,6 +177,8 @@ pub struct Model {
     creep: f64,
     /// The size that was measured before the last.
     rows_before: f64,
+    /// Where the curve is of a steadier figure than the RSS that it stands for.
+    overhead: Option<Overhead>,
 }
 
 impl Model {
@@ -212,7 +215,7 @@ impl Model {
             }
             _ => return None,
         };
-        Some(Model { growth, series, through, miss, creep: 0.0, rows_before: before.rows })
+        Some(Model { growth, series, through, miss, creep: 0.0, rows_before: before.rows, overhead: None })
     }
 
     /// A count over growing sizes. `noise` is relative, and 0 for an exact count. None if its growth is unclear.
@@ -235,7 +238,20 @@ impl Model {
         &self.through[self.through.len() - 1]
     }
 
+    pub fn with_overhead(self, overhead: Overhead) -> Model {
+        Model { overhead: Some(overhead), ..self }
+    }
+
+    pub fn overhead(&self) -> Option<&Overhead> {
+        self.overhead.as_ref()
+    }
+
     pub fn at(&self, rows: f64) -> Estimate {
+        let own = self.curve_at(rows);
+        self.overhead().map_or(own, |overhead| overhead.at(rows, own))
+    }
+
+    fn curve_at(&self, rows: f64) -> Estimate {
         let (samples, last) = (&self.series.samples, self.last());
         let (value, below, above) = match samples.iter().position(|sample| sample.rows >= rows) {
             Some(next) => {
@@ -264,7 +280,8 @@ impl Model {
 
     pub fn cost(&self) -> Option<Cost> {
         let [fixed, with_one_row] = [0.0, 1.0].map(|rows| predict(&self.through, rows).0);
-        (self.growth != Growth::Quadratic).then_some(Cost { fixed: fixed.max(0.0), per_row: with_one_row - fixed })
+        let own = Cost { fixed: fixed.max(0.0), per_row: with_one_row - fixed };
+        (self.growth != Growth::Quadratic).then(|| self.overhead().map_or(own, |overhead| overhead.cost(own)))
     }
 
     /// The size at which it reaches `value`, if it ever does.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Estimate;
+use super::{Estimate, StrategyResult};
 
 /// Of the second half of one trial.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -39,4 +39,24 @@ pub struct HeapLimit {
     pub needed: Estimate,
     /// The rows at which it runs out of heap.
     pub reached_at: u64,
+}
+
+impl HeapLimit {
+    /// Whether the job may run out of heap by the forecast size.
+    pub fn may_be_reached(&self) -> bool {
+        self.needed.high > self.bytes as f64
+    }
+
+    /// Whether even the low end of what it needs is over the limit.
+    pub fn is_surely_reached(&self) -> bool {
+        self.needed.low > self.bytes as f64
+    }
+}
+
+impl StrategyResult {
+    /// Its heap limit, if it may reach that by the forecast size, and before it passes the budget.
+    pub(crate) fn heap_limit_in_the_way(&self) -> Option<HeapLimit> {
+        let comes_first = |heap: &HeapLimit| self.outgrows_budget_at.is_none_or(|rows| rows >= heap.reached_at);
+        self.heap_limit.filter(HeapLimit::may_be_reached).filter(comes_first)
+    }
 }

@@ -3,6 +3,7 @@
 use rowgauge_io::text::units;
 
 use super::{Judge, forecast, growth, rough, rough_in_unit};
+use crate::analysis::memory_need::runs_out_of_heap;
 use crate::results::{Growth, Metric, Outcome, StrategyResult};
 
 impl Judge<'_> {
@@ -36,6 +37,9 @@ impl Judge<'_> {
             .filter(|pick| pick.destination == strategy.destination)
             .map_or(1.0, |pick| self.time(strategy) / self.time(pick));
         match (self.budget, rss) {
+            _ if let Some(heap) = strategy.heap_limit_in_the_way() => {
+                Some(format!("{lead} {}", runs_out_of_heap(heap)))
+            }
             (Some(budget), Some(rss)) if rss.value > budget => {
                 Some(match strategy.outgrows_budget_at.filter(|&rows| rows > 0) {
                     Some(rows) => format!(
