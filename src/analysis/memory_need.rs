@@ -11,6 +11,9 @@ use super::verdict::rough;
 use crate::results::metric::Nature;
 use crate::results::{Cost, Estimate, Growth, HeapLimit, Metric, Point, RuntimeHeap, StrategyResult};
 
+#[cfg(test)]
+mod tests;
+
 const MIB: f64 = 1024.0 * 1024.0;
 /// What a collection leaves is partly garbage that the next one will find.
 pub const LIVE_HEAP: Noise = Noise { floor: 0.75 * MIB, share: 0.08, drift: 0.1 };

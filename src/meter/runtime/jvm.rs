@@ -23,6 +23,9 @@ const SMALL_HEAP: [&str; 5] = [
     "-XX:TieredStopAtLevel=1",
 ];
 
+/// G1 grows a young generation that is smaller, since collecting it takes too much of the time.
+const LEAST_YOUNG_BYTES: u64 = 64 << 20;
+
 pub struct Jvm;
 
 pub fn is_notice(line: &str) -> bool {
@@ -54,7 +57,7 @@ impl Runtime for Jvm {
 
     /// G1 starts with a 64th of the memory, and gives three fifths of that to new objects.
     fn young_bytes(&self, memory: u64) -> u64 {
-        memory / 64 * 3 / 5
+        (memory / 64 * 3 / 5).max(LEAST_YOUNG_BYTES)
     }
 
     fn read_log(&self, log: &str) -> HeapLog {
