@@ -14,6 +14,7 @@ pub mod runtime;
 pub mod sqlite_trace;
 pub mod statements;
 mod tree;
+pub mod variable;
 pub mod watch;
 pub mod wire;
 pub mod working_memory;

@@ -18,9 +18,10 @@ use super::{Fixture, Purpose, Trial};
 use crate::command::{DATABASE_URL, UserCommand, framework_url, pass_database};
 use crate::job::{Code, Need, REDIS_VARIABLE, Strategy, Task};
 use crate::meter;
-use crate::meter::lines::{Collector, FOLDER_VARIABLE, Variable};
+use crate::meter::lines::{Collector, FOLDER_VARIABLE};
 use crate::meter::runtime::{self, Runtimes};
 use crate::meter::sqlite_trace::SqliteTrace;
+use crate::meter::variable::Variable;
 use crate::meter::watch::{self, Ending, Subject, Watched};
 use crate::meter::working_memory::SecondHalf;
 use crate::results::{Destination, MemoryDetail, Metric, Outcome, WorkUnit};
@@ -58,10 +59,9 @@ impl Runner {
                 ("shards", task.workers.to_string()),
             ];
             let mut launch = command.launch(&task.url, &values);
-            for options in runtimes.options() {
-                launch.change_variable(options.variable, |own| options.added_to(own));
+            for variable in runtimes.variables().iter().chain(hooks) {
+                launch.change_variable(variable.name, |own| variable.added_to(own));
             }
-            hooks.iter().for_each(|hook| launch.change_variable(hook.name, |own| hook.added_to(own)));
             launch.stdout = (strategy.destination == Destination::File && !command.mentions("out")).then_some(out);
             launch
         };

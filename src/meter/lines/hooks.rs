@@ -6,6 +6,7 @@ use std::path::Path;
 use rowgauge_io::error::{OnPath, Result};
 
 use super::{Wanted, jvm, source};
+use crate::meter::variable::Variable;
 
 /// Names the folder of the hooks and their logs.
 pub const FOLDER_VARIABLE: &str = "ROWGAUGE_LINES";
@@ -21,24 +22,6 @@ const FILES: [(&str, &str); 5] = [
     (NODE, include_str!("hooks/hook.cjs")),
     (jvm::RECORDING, include_str!("hooks/large_arrays.jfc")),
 ];
-
-/// A change to a variable that keeps the user's own value.
-pub struct Variable {
-    pub name: &'static str,
-    /// What goes before and after it, and what stands alone if there is none.
-    around: [String; 3],
-}
-
-impl Variable {
-    fn in_front(name: &'static str, ours: String, separator: char) -> Variable {
-        Variable { name, around: [format!("{ours}{separator}"), String::new(), ours] }
-    }
-
-    pub fn added_to(&self, own: &str) -> String {
-        let [before, after, alone] = &self.around;
-        if own.is_empty() { alone.clone() } else { format!("{before}{own}{after}") }
-    }
-}
 
 pub fn write(folder: &Path, wanted: Wanted) -> Result<()> {
     let settings = serde_json::json!({
@@ -61,10 +44,7 @@ pub fn variables(folder: &Path, wanted: Wanted) -> Vec<Variable> {
     vec![
         Variable::in_front("PYTHONPATH", format!("{folder}/python"), ':'),
         // The last file wins, and an empty entry stands for PHP's own folder.
-        Variable {
-            name: "PHP_INI_SCAN_DIR",
-            around: [String::new(), format!(":{folder}/php"), format!(":{folder}/php")],
-        },
+        Variable::behind("PHP_INI_SCAN_DIR", format!("{folder}/php"), ':'),
         Variable::in_front("RUBYLIB", format!("{folder}/ruby"), ':'),
         Variable::in_front("RUBYOPT", "-rrowgauge_hook".into(), ' '),
         Variable::in_front("NODE_OPTIONS", format!("--require \"{folder}/{NODE}\""), ' '),

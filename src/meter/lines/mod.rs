@@ -27,10 +27,11 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use self::ask::{Asker, Caller};
-pub use self::hooks::{FOLDER_VARIABLE, Variable};
+pub use self::hooks::FOLDER_VARIABLE;
 use self::log::{Record, Stack};
 use super::sqlite_trace::hook::is_sampled;
 use super::statements::{Ledger, StatementId};
+use super::variable::Variable;
 
 const PULSE: Duration = Duration::from_millis(5);
 /// Past this many, a job with ever new statements is left to run.

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use rowgauge_io::error::Result;
 
-use super::{Collection, HeapLog, Options, Runtime};
+use super::{Collection, HeapLog, Runtime};
+use crate::meter::variable::Variable;
 
 /// Read before the command line, which overrides it.
 const DEFAULTS: &str = "JAVA_TOOL_OPTIONS";
@@ -43,15 +44,15 @@ impl Runtime for Jvm {
         "jvm"
     }
 
-    fn in_container(&self, bytes: u64) -> Options {
-        Options { variable: DEFAULTS, text: format!("-XX:MaxRAM={bytes}") }
+    fn in_container(&self, bytes: u64) -> Variable {
+        Variable::in_front(DEFAULTS, format!("-XX:MaxRAM={bytes}"), ' ')
     }
 
-    fn logging_to(&self, folder: &Path) -> Result<Option<Options>> {
+    fn logging_to(&self, folder: &Path) -> Result<Option<Variable>> {
         let folder = folder.to_str().filter(|folder| !folder.contains(['\'', '"', '%']));
         Ok(folder.map(|folder| {
             let log = format!("'-Xlog:gc+heap,gc+init:file=\"{folder}/%p.{}\":timemillis:filecount=0'", self.name());
-            Options { variable: OVERRIDES, text: format!("{} {log}", SMALL_HEAP.join(" ")) }
+            Variable::in_front(OVERRIDES, format!("{} {log}", SMALL_HEAP.join(" ")), ' ')
         }))
     }
 

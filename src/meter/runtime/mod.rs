@@ -14,6 +14,7 @@ use rowgauge_io::error::{OnPath, Result};
 use rowgauge_io::text::units;
 
 use super::machine;
+use super::variable::Variable;
 use crate::results::RuntimeHeap;
 
 const RUNTIMES: [&dyn Runtime; 2] = [&jvm::Jvm, &node::Node];
@@ -24,10 +25,10 @@ trait Runtime {
     fn name(&self) -> &'static str;
 
     /// Sizes its heap as it would itself in a container with this much memory.
-    fn in_container(&self, bytes: u64) -> Options;
+    fn in_container(&self, bytes: u64) -> Variable;
 
     /// Makes it collect its garbage early, and log each collection in `folder`, in a file for each heap.
-    fn logging_to(&self, folder: &Path) -> Result<Option<Options>>;
+    fn logging_to(&self, folder: &Path) -> Result<Option<Variable>>;
 
     /// The garbage that it lets pile up by default, on a machine with this much memory.
     fn young_bytes(&self, memory: u64) -> u64;
@@ -36,18 +37,6 @@ trait Runtime {
 
     /// If `line` is what it prints when its heap is full, says so, and what sets the limit.
     fn out_of_heap(&self, line: &str, budget: Option<&str>) -> Option<String>;
-}
-
-/// Options that go into a variable. The user's own come later, and so win.
-pub struct Options {
-    pub variable: &'static str,
-    text: String,
-}
-
-impl Options {
-    pub fn added_to(&self, own: &str) -> String {
-        format!("{} {own}", self.text).trim_end().to_owned()
-    }
 }
 
 /// One heap, from its start to its end.
@@ -81,7 +70,7 @@ impl HeapLog {
 
 /// What one trial tells the runtimes, and hears from them.
 pub struct Runtimes {
-    options: Vec<Options>,
+    variables: Vec<Variable>,
     logs: Option<PathBuf>,
     budget: Option<u64>,
 }
@@ -90,21 +79,22 @@ impl Runtimes {
     /// `folder` is made afresh if the live heap is to be measured.
     pub fn new(budget: Option<u64>, measure_live_heap: bool, folder: &Path) -> Result<Runtimes> {
         let in_container = |bytes| RUNTIMES.map(|runtime| runtime.in_container(bytes));
-        let mut options = Vec::new();
+        let mut variables = Vec::new();
         if measure_live_heap {
             let _ = fs::remove_dir_all(folder);
             fs::create_dir(folder).on("create", folder)?;
             for runtime in RUNTIMES {
-                options.extend(runtime.logging_to(folder)?);
+                variables.extend(runtime.logging_to(folder)?);
             }
         }
         // Each goes in front of those before it, so these give way to them.
-        options.extend(budget.into_iter().flat_map(in_container));
-        Ok(Runtimes { options, logs: measure_live_heap.then(|| folder.to_owned()), budget })
+        variables.extend(budget.into_iter().flat_map(in_container));
+        Ok(Runtimes { variables, logs: measure_live_heap.then(|| folder.to_owned()), budget })
     }
 
-    pub fn options(&self) -> &[Options] {
-        &self.options
+    /// The user's own options come after these, and so win.
+    pub fn variables(&self) -> &[Variable] {
+        &self.variables
     }
 
     /// The most that was alive at once from `since` on, and the largest heap. None if no runtime ran.

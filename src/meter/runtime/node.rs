@@ -5,7 +5,8 @@ use std::path::Path;
 
 use rowgauge_io::error::{OnPath, Result};
 
-use super::{Collection, HeapLog, Options, Runtime};
+use super::{Collection, HeapLog, Runtime};
+use crate::meter::variable::Variable;
 
 const VARIABLE: &str = "NODE_OPTIONS";
 
@@ -23,17 +24,17 @@ impl Runtime for Node {
         "v8"
     }
 
-    fn in_container(&self, bytes: u64) -> Options {
+    fn in_container(&self, bytes: u64) -> Variable {
         let (old, semi) = default_spaces(bytes);
-        Options { variable: VARIABLE, text: format!("--max-old-space-size={old} --max-semi-space-size={semi}") }
+        Variable::in_front(VARIABLE, format!("--max-old-space-size={old} --max-semi-space-size={semi}"), ' ')
     }
 
-    fn logging_to(&self, folder: &Path) -> Result<Option<Options>> {
+    fn logging_to(&self, folder: &Path) -> Result<Option<Variable>> {
         let hook = folder.join("live_heap.cjs");
         fs::write(&hook, include_str!("live_heap.cjs")).on("write", &hook)?;
         Ok(hook.to_str().map(|hook| {
             let hook = hook.replace('\\', "\\\\").replace('"', "\\\"");
-            Options { variable: VARIABLE, text: format!("--max-semi-space-size=1 --require \"{hook}\"") }
+            Variable::in_front(VARIABLE, format!("--max-semi-space-size=1 --require \"{hook}\""), ' ')
         }))
     }
 
