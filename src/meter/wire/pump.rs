@@ -1,8 +1,10 @@
-//! Carries one session's bytes both ways, on one thread.
+//! Carries one session's bytes both ways.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -37,12 +39,39 @@ impl Pump {
 
     /// Runs until either side has gone.
     pub fn run(&mut self) {
+        let has_shared_state =
+            self.session.decoder.is_some() || self.client.is_encrypted() || self.session.server.is_encrypted();
         // A failure closes the client's connection, and the client reports that.
-        let _ = self.carry();
+        let _ = if has_shared_state { self.carry_by_polling() } else { self.carry_on_two_threads() };
         self.session.decoder.iter_mut().for_each(|decoder| decoder.end(self.started.elapsed()));
     }
 
-    fn carry(&mut self) -> io::Result<()> {
+    /// For timed trials, since a thread that blocks on each side takes half the CPU time that polling does.
+    fn carry_on_two_threads(&mut self) -> io::Result<()> {
+        let (client, server) = (&*self.client.socket.stream, &*self.session.server.socket.stream);
+        server.set_read_timeout(None)?;
+        let (has_asked, guard) = (AtomicBool::new(false), &mut self.session.guard);
+        let (mut sent, mut received) = (0, 0);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                received = copy(server, client, |bytes, mut client| {
+                    if has_asked.swap(false, SeqCst) {
+                        self.round_trips += 1;
+                        std::thread::sleep(self.latency);
+                    }
+                    client.write_all(bytes)
+                });
+            });
+            sent = copy(client, server, |bytes, mut server| {
+                has_asked.store(true, SeqCst);
+                server.write_all(guard.as_mut().map(|guard| guard.client_sent(bytes)).as_deref().unwrap_or(bytes))
+            });
+        });
+        self.bytes += sent + received;
+        Ok(())
+    }
+
+    fn carry_by_polling(&mut self) -> io::Result<()> {
         self.client.socket.stream.set_nonblocking(true)?;
         self.session.server.socket.stream.set_nonblocking(true)?;
         let mut buffer = vec![0; READ_BYTES];
@@ -102,6 +131,20 @@ impl Pump {
             std::thread::sleep(self.latency);
         }
     }
+}
+
+/// Gives `pass_on` all that is read, then hangs up on the other side. Returns the number of bytes.
+fn copy(mut from: &TcpStream, to: &TcpStream, mut pass_on: impl FnMut(&[u8], &TcpStream) -> io::Result<()>) -> u64 {
+    let (mut buffer, mut total) = (vec![0; READ_BYTES], 0);
+    loop {
+        match from.read(&mut buffer) {
+            Ok(count @ 1..) if pass_on(&buffer[..count], to).is_ok() => total += count as u64,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            _ => break,
+        }
+    }
+    let _ = to.shutdown(Shutdown::Both);
+    total
 }
 
 /// Sends what the socket takes now, and returns whether some is left. What is meant for a side that has gone is dropped.
