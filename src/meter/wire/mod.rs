@@ -27,8 +27,10 @@ pub use self::protocol::{Clients, Plain, Protocol, Route};
 pub use self::recorder::Recorder;
 pub use self::relay::{Relay, Traffic};
 
-/// Each gives its protocol, if the route's server speaks it.
-const PROTOCOLS: &[fn(&Route) -> Option<Box<dyn Protocol>>] = &[
+/// Gives its protocol, if the route's server speaks it.
+type Serve = fn(&Route) -> Option<Box<dyn Protocol>>;
+
+const PROTOCOLS: &[Serve] = &[
     #[cfg(feature = "postgres")]
     postgres::serve,
     #[cfg(feature = "mysql")]

@@ -227,7 +227,7 @@ impl Statement<'_> {
 
     /// Whether USE names this, and it is none of the server's own databases.
     fn is_used(&self, at: usize) -> bool {
-        at == 1 && self.is(0, &["USE"]) && !is_among(&self.bare(at), &SYSTEM_DATABASES)
+        at == 1 && self.is(0, &["USE"]) && !is_among(self.bare(at), &SYSTEM_DATABASES)
     }
 
     /// Whether this name stands for a database. `may_be_table` if `name.b` could be a column here.

@@ -120,7 +120,8 @@ impl Answers {
                 self.undelivered_rows += u64::from(run.is_some());
             }
             (b'C' | b'I' | b's', Some(Awaited::Run(_))) => {
-                if self.end_run(now, queue) && self.handling == Handling::Keep {
+                let withholds = self.end_run(now, queue);
+                if withholds && self.handling == Handling::Keep {
                     return self.withheld = [&self.header[..], &self.body].concat();
                 }
             }
