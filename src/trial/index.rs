@@ -30,8 +30,8 @@ fn words(statement: &str) -> Vec<String> {
 fn looked_up(db: &Db, table: &Table, words: &[String]) -> [Vec<String>; 2] {
     let (mut equal, mut ranged) = (Vec::new(), Vec::new());
     let word = |at: usize| words.get(at).map_or("", String::as_str);
-    for at in words.iter().position(|word| word == "where" || word == "on").unwrap_or(words.len())..words.len() {
-        let Some(column) = table.columns.iter().position(|column| column.name.to_lowercase() == words[at]) else {
+    for (at, name) in words.iter().enumerate().skip(1).skip_while(|(_, word)| *word != "where" && *word != "on") {
+        let Some(column) = table.columns.iter().position(|column| column.name.to_lowercase() == *name) else {
             continue;
         };
         let before = if word(at - 1) == "." { at.saturating_sub(3) } else { at - 1 };
