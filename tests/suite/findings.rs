@@ -17,7 +17,7 @@ on!(every database:
     one_long_update_is_found_and_chunks_are_not,
 );
 on!([postgres sqlite]: a_migration_that_locks_its_table_is_found);
-on!([postgres]: another_writer_waits_for_a_job_that_writes);
+on!([postgres]: an_index_build_locks_its_table_unless_it_is_concurrent, another_writer_waits_for_a_job_that_writes);
 
 /// Asserts that the gate fails, on findings of just these kinds, and returns them in that order.
 #[track_caller]
@@ -70,6 +70,13 @@ fn a_migration_that_locks_its_table_is_found(site: &Site) {
     assert_eq!(lock.table.unwrap(), "orders");
     says(lock.statement.unwrap(), &[site.by_engine("CREATE INDEX orders_tax", "ALTER TABLE orders ADD COLUMN", "")]);
     found(site, "add-column 1", []);
+}
+
+fn an_index_build_locks_its_table_unless_it_is_concurrent(site: &Site) {
+    site.fill_shop();
+    let [lock] = found(site, "index ''", [TableLock]);
+    says(lock.summary + &lock.remedy, &["blocks the writers of orders", "CONCURRENTLY"]);
+    found(site, "index CONCURRENTLY", []);
 }
 
 fn another_writer_waits_for_a_job_that_writes(site: &Site) {

@@ -2,9 +2,11 @@
 
 use rowgauge_io::text::units;
 
-use super::series::Trend;
+use super::series::{StatementSeries, Trend};
 use super::{Evidence, Search, rough_in_unit};
-use crate::results::{Blocks, Finding, FindingCost, FindingKind, Metric, Point, SqlActivity, TableLock};
+use crate::results::{
+    Blocks, Finding, FindingCost, FindingKind, Growth, Measure, Metric, Point, SqlActivity, TableLock,
+};
 
 /// The clock alone shows that a hold grows only if that is this share of the job's time. A busy machine stretches any short one.
 const LEAST_SHARE_OF_TIME: f64 = 0.2;
@@ -18,11 +20,11 @@ struct Holds {
 }
 
 impl Holds {
-    fn of(evidence: &Evidence, hold: impl Fn(&SqlActivity) -> Option<(f64, f64)>) -> Option<Holds> {
-        let at = |&(point, sql): &(&Point, &SqlActivity)| Some((point.rows, hold(sql)?));
+    fn of(evidence: &Evidence, hold: impl Fn(&Point, &SqlActivity) -> Option<(f64, f64)>) -> Option<Holds> {
+        let at = |&(point, sql): &(&Point, &SqlActivity)| Some((point.rows, hold(point, sql)?));
         let holds: Vec<_> = evidence.sizes.iter().filter_map(at).collect();
         let (point, sql) = evidence.sizes.last()?;
-        let last_seconds = hold(sql)?.0;
+        let last_seconds = hold(point, sql)?.0;
         Some(Holds {
             seconds: Trend::of_seconds(holds.iter().map(|&(size, (seconds, _))| (size, seconds)).collect()),
             rows: Trend::of_counts(holds.iter().map(|&(size, (_, rows))| (size, rows)).collect(), 0.0),
@@ -55,13 +57,18 @@ fn cost(seconds: f64) -> FindingCost {
 
 pub fn long_transaction(evidence: &Evidence) -> Search {
     let mut search = Search::default();
-    let holds = Holds::of(evidence, |sql| {
+    let holds = Holds::of(evidence, |_, sql| {
         sql.longest_transaction.as_ref().map(|longest| (longest.seconds, longest.rows as f64))
     });
     let Some((holds, longest)) = holds.zip(evidence.sizes.last().and_then(|(_, sql)| sql.longest_transaction.as_ref()))
     else {
         return search;
     };
+    // Chunks that grow slower by a repeated scan need that mended, and no more commits.
+    let is_scanning = |statement: &StatementSeries| statement.trend(Measure::Examined).growth() == Growth::Quadratic;
+    if holds.rows.follows_rows() == Some(false) && evidence.statement(&longest.statement).is_some_and(is_scanning) {
+        return search;
+    }
     match holds.forecast(evidence.forecast()) {
         Ok(Some(seconds)) => {
             let who = if evidence.options.on_server { "its row locks" } else { "every other writer out" };
@@ -80,17 +87,24 @@ pub fn long_transaction(evidence: &Evidence) -> Search {
 }
 
 /// The rows that were read or written while a lock was held, for each time that it was taken.
-fn rows_under(lock: &TableLock, sql: &SqlActivity) -> f64 {
-    let usages = lock.held_during.iter().filter_map(|text| sql.statements.get(text));
-    let rows: f64 = usages.map(|usage| usage.rows.max(usage.examined.unwrap_or(0)) as f64).sum();
+fn rows_under(evidence: &Evidence, lock: &TableLock, point: &Point, sql: &SqlActivity) -> f64 {
+    let usages = || lock.held_during.iter().filter_map(|text| Some((text, sql.statements.get(text)?)));
+    let mut rows: f64 = usages().map(|(_, usage)| usage.rows.max(usage.examined.unwrap_or(0)) as f64).sum();
+    // The rows of an index build show only in the database's total.
+    if usages().any(|(text, usage)| {
+        usage.examined.is_none() && evidence.statement(text).is_some_and(StatementSeries::builds_index)
+    }) {
+        let booked: u64 = sql.statements.values().filter_map(|usage| usage.examined).sum();
+        rows += (point.get(Metric::DbWork).unwrap_or(0.0) - booked as f64).max(0.0);
+    }
     rows / sql.statements.get(&lock.statement).map_or(1, |usage| usage.calls.max(1)) as f64
 }
 
 /// A lock's seconds at the forecast size, if they grow.
 fn forecast_of(evidence: &Evidence, lock: &TableLock) -> Result<Option<f64>, ()> {
-    let hold = |sql: &SqlActivity| {
+    let hold = |point: &Point, sql: &SqlActivity| {
         let same = sql.locks.as_ref()?.iter().find(|other| other.table == lock.table && other.blocks == lock.blocks)?;
-        Some((same.seconds, rows_under(same, sql)))
+        Some((same.seconds, rows_under(evidence, same, point, sql)))
     };
     Holds::of(evidence, hold).map_or(Ok(None), |holds| holds.forecast(evidence.forecast()))
 }
@@ -127,7 +141,7 @@ pub fn table_locks(evidence: &Evidence) -> Search {
             ..evidence.finding(
                 FindingKind::TableLock,
                 Some(&lock.statement),
-                format!("It locks the {who} of {} out.", lock.table),
+                format!("It blocks the {who} of {}.", lock.table),
             )
         });
     }

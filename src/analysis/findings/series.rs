@@ -7,6 +7,8 @@ use crate::results::{Growth, Measure, Point, SqlActivity, Statement, Usage};
 
 /// Rows examined are estimated from a sample of the calls.
 pub const SAMPLING_NOISE: f64 = 0.1;
+/// Larger keys have more digits.
+const WIDER_VALUES: f64 = 0.05;
 /// A figure that follows the rows rises at least as their square root. A longer number in a statement's text does not.
 const LEAST_POWER: f64 = 0.5;
 
@@ -101,6 +103,7 @@ impl<'a> StatementSeries<'a> {
         match measure {
             Measure::Time => Trend::of_seconds(points),
             Measure::Examined => Trend::of_counts(points, if self.last().calls > 1 { SAMPLING_NOISE } else { 0.0 }),
+            Measure::Bytes => Trend::of_counts(points, WIDER_VALUES),
             _ => Trend::of_counts(points, 0.0),
         }
     }
@@ -124,6 +127,11 @@ impl<'a> StatementSeries<'a> {
 
     pub fn is_write(&self) -> bool {
         self.starts_with_any(&QUERY_VERBS[2..7])
+    }
+
+    pub fn builds_index(&self) -> bool {
+        self.starts_with_any(&SCHEMA_VERBS[4..])
+            || self.changes_schema() && self.text.to_ascii_uppercase().contains(" INDEX ")
     }
 
     pub fn changes_schema(&self) -> bool {

@@ -71,6 +71,9 @@ switch ($argv[1]) {
         $db->exec('CREATE INDEX orders_tax ON orders (tax)');
         $db->inTransaction() && $db->commit();
         break;
+    case 'index':
+        $db->exec("CREATE INDEX $argv[2] orders_total ON orders (total)");
+        break;
     case 'add-column':
         $db->exec('ALTER TABLE orders ADD COLUMN tax INTEGER');
         update_in_chunks("tax = $argv[2]");
