@@ -7,7 +7,7 @@ use super::Sweep;
 pub use crate::meter::lines::Wanted;
 use crate::meter::lines::memory::{self, Observed};
 use crate::meter::lines::source::Sources;
-use crate::results::{Lines, Metric, Outcome, Point, Site, StrategyResult, Timeline};
+use crate::results::{Figures, Lines, Metric, Point, StrategyResult, Timeline};
 use crate::trial::{Purpose, Trial};
 
 /// A size is not used if its counting trial took longer, unless it is the smallest.
@@ -18,11 +18,15 @@ const LEAST_ROWS: u64 = 2500;
 const LEAST_GROWTH_BYTES: f64 = 16.0 * 1024.0 * 1024.0;
 const LEAST_ROWS_FOR_MEMORY: u64 = 20_000;
 
-/// The bytes that each row added between the largest size and an earlier one, by the best measure of them.
-fn measured_growth(result: &StrategyResult) -> Option<f64> {
-    let (large, small) = (result.last_ok()?, result.ok_points().rev().take(3).skip(1).last()?);
-    let rise = |metric: Metric| Some((large.get(metric)? - small.get(metric)?) / (large.rows - small.rows) as f64);
+/// The bytes that each row adds between two sizes, by the best measure of them.
+fn growth([(small, before), (large, after)]: [(u64, &Figures); 2]) -> Option<f64> {
+    let rise = |metric: Metric| Some((after.get(&metric)? - before.get(&metric)?) / (large - small) as f64);
     [Metric::Heap, Metric::LiveHeap, Metric::WorkingRss, Metric::Rss].into_iter().find_map(rise)
+}
+
+fn measured_growth(result: &StrategyResult) -> Option<f64> {
+    let points = [result.ok_points().rev().take(3).skip(1).last()?, result.last_ok()?];
+    growth(points.map(|point| (point.rows, &point.metrics)))
 }
 
 /// The smallest size that shows all that is wanted, and one before it.
@@ -39,10 +43,6 @@ fn sizes(result: &StrategyResult, wanted: Wanted) -> Option<[u64; 2]> {
     let large = quick.clone().find(is_enough).or(quick.last()).or(result.ok_points().next())?.rows;
     let small = result.ok_points().map(|point| point.rows).rfind(|&rows| 2 * rows <= large);
     Some([small.unwrap_or(large / 2), large])
-}
-
-fn peak(trial: &Trial) -> f64 {
-    trial.figures.get(&Metric::Rss).copied().unwrap_or(0.0)
 }
 
 impl Sweep {
@@ -67,20 +67,19 @@ impl Sweep {
         let statements = collected.spans(trial.activity.as_ref(), started);
         lines.timeline = Some(Timeline { rows: large, rss: trial.timeline.clone(), statements });
 
-        let rise = |before: f64, after: f64| (after - before) / (large - small) as f64;
-        let measured = measured_growth(&self.results[index]);
-        if by_hook && small > 0 && collected.has_samples() {
-            let smaller =
-                self.explaining_trial(index, small, &Purpose::Explaining(Wanted { statements: false, memory: true }))?;
-            if let Some((before, _)) = &smaller.collected {
-                let total = measured.unwrap_or(rise(peak(&smaller), peak(&trial)));
-                let [small, large] =
-                    [(before, small), (&collected, large)].map(|(each, rows)| Observed::new(each, rows, &sources));
-                lines.memory = memory::rank(&small, &large, total, &sources);
-            }
-        } else if wanted.memory && !by_hook && small > 0 {
-            let [(before, small), (after, large)] = [self.sites(index, small)?, self.sites(index, large)?];
-            lines.memory = memory::rank(&small, &large, rise(before, after), &sources);
+        if wanted.memory && small > 0 && (!by_hook || collected.has_samples()) {
+            let total = self.total_growth(index, small)?;
+            let larger = if by_hook {
+                Observed::new(&collected, large, &sources)
+            } else {
+                self.observe(index, large, &sources)?
+            };
+            lines.memory = memory::rank(&self.observe(index, small, &sources)?, &larger, total, &sources);
+            // Two figures alone may differ by a runtime's garbage, and a loop is named on no other ground.
+            let is_swept = self.results[index].ok_points().count() > 2;
+            lines.memory.retain(|line| {
+                line.is_exact || is_swept || line.bytes_per_row * (large - small) as f64 >= LEAST_GROWTH_BYTES
+            });
         }
 
         let unmeasured = trial.activity.and_then(|sql| sql.not_measured);
@@ -95,13 +94,26 @@ impl Sweep {
         Ok(lines)
     }
 
-    /// A Rust function's peak heap, and its lines' shares of that by dhat.
-    fn sites(&mut self, index: usize, rows: u64) -> Result<(f64, Observed)> {
-        let trial =
-            self.explaining_trial(index, rows, &Purpose::Profiling(self.runner.folder.join("dhat-heap.json")))?;
-        let profile = trial.profile.filter(|_| trial.outcome == Outcome::Ok).unwrap_or_default();
-        let sites: Vec<Site> = profile.sites.into_iter().filter(|site| !site.in_sqlite).collect();
-        Ok((profile.peak as f64, Observed::of_sites(&sites, rows, &Sources::here()?)))
+    /// What each row adds to the whole job. Where only one size was measured, `small` is measured for this.
+    fn total_growth(&mut self, index: usize, small: u64) -> Result<f64> {
+        if let Some(bytes) = measured_growth(&self.results[index]) {
+            return Ok(bytes);
+        }
+        let before = self.explaining_trial(index, small, &Purpose::Counting)?.figures;
+        let large = self.results[index].last_ok();
+        Ok(large.and_then(|large| growth([(small, &before), (large.rows, &large.metrics)])).unwrap_or(0.0))
+    }
+
+    /// A command's memory is seen by its hook, and a Rust function's by dhat.
+    fn observe(&mut self, index: usize, rows: u64, sources: &Sources) -> Result<Observed> {
+        let purpose = match self.strategies[index].is_command() {
+            true => Purpose::Explaining(Wanted { statements: false, memory: true }),
+            false => Purpose::Profiling(self.runner.folder.join("dhat-heap.json")),
+        };
+        Ok(match self.explaining_trial(index, rows, &purpose)? {
+            Trial { collected: Some((collected, _)), .. } => Observed::new(&collected, rows, sources),
+            Trial { profile, .. } => Observed::of_sites(&profile.unwrap_or_default().sites, rows, sources),
+        })
     }
 
     fn explaining_trial(&mut self, index: usize, rows: u64, purpose: &Purpose) -> Result<Trial> {

@@ -125,13 +125,10 @@ impl Asker {
             Caller::Client(client) => self.sender(client)?,
             Caller::Thread { process, thread } => Sender { process, thread: Some(thread), sockets: Vec::new() },
         };
-        if self.jvms.greet(process) {
-            let frames =
-                thread.filter(|_| self.wanted.statements).and_then(|thread| self.jvms.stack(process, thread))?;
-            self.logs.entry(process).or_default().records.push(Record::Answer { answer: id, frames, in_sender: true });
-            return Some(id);
-        }
         let Some(hook) = self.hook(process) else {
+            if self.jvms.ask(id, process, thread).is_some() {
+                return Some(id);
+            }
             self.unhooked
                 .extend(fs::read_to_string(format!("/proc/{process}/comm")).map(|name| name.trim().to_owned()));
             return None;
@@ -171,9 +168,10 @@ impl Asker {
         let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let pids = files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".log")?.parse().ok());
         pids.for_each(|pid| _ = self.log(pid));
-        let has_hook = self.logs.values().any(|log| log.hook.is_some() || !log.records.is_empty());
+        let has_hook = self.logs.values().any(|log| log.hook.is_some());
         let mut logs: Vec<_> = std::mem::take(&mut self.logs).into_values().map(|log| log.records).collect();
-        logs.extend(self.jvms.containers());
+        logs.extend(self.jvms.logs());
+        let has_hook = has_hook || logs.iter().any(|log| !log.is_empty());
         let (mut answers, mut problem) = (HashMap::<u64, Stack>::new(), None);
         for record in logs.iter().flatten() {
             match record {

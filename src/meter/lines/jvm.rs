@@ -27,8 +27,10 @@ pub fn options(wanted: Wanted) -> String {
 pub struct Jvms {
     folder: PathBuf,
     wanted: Wanted,
-    /// The `java` program of each process.
-    programs: BTreeMap<u32, PathBuf>,
+    /// The processes whose recorder has been started, each with its `java` program.
+    recording: BTreeMap<u32, PathBuf>,
+    /// Each question, and that part of a thread dump.
+    stacks: Vec<(u64, String)>,
     /// Source files in the working folder, by name without extension.
     sources: Option<HashMap<String, Vec<PathBuf>>>,
     /// By package and name.
@@ -75,26 +77,41 @@ fn package_of(file: &Path) -> String {
 
 impl Jvms {
     pub fn new(folder: &Path, wanted: Wanted) -> Jvms {
-        Jvms { folder: folder.to_owned(), wanted, programs: BTreeMap::new(), sources: None, files: HashMap::new() }
+        let (recording, stacks, sources, files) = Default::default();
+        Jvms { folder: folder.to_owned(), wanted, recording, stacks, sources, files }
     }
 
-    /// Whether the process is a JVM. The first time, it starts the recorder if that is wanted.
-    pub fn greet(&mut self, pid: u32) -> bool {
-        if !self.programs.contains_key(&pid) && run(pid, "VM.version").is_some() {
-            self.programs.insert(pid, fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default());
+    /// Takes the stack of a thread that waits in a call. None if the process is no JVM.
+    pub fn ask(&mut self, question: u64, pid: u32, thread: Option<u32>) -> Option<()> {
+        let dump = run(pid, "Thread.print")?;
+        let ids: Vec<_> = thread.iter().flat_map(|id| [format!(" nid={id:#x} "), format!(" nid={id} ")]).collect();
+        let lines = dump.lines().skip_while(|line| !ids.iter().any(|id| line.contains(id)));
+        let stack = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+        // The recorder takes a second to start, and a driver that is still connecting may not wait so long.
+        if self.wanted.memory && !self.recording.contains_key(&pid) && !stack.contains("Driver.connect(") {
+            self.recording.insert(pid, fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default());
             let (settings, file) = (self.folder.join(RECORDING), self.folder.join(format!("{pid}.jfr")));
-            if self.wanted.memory {
-                run(
-                    pid,
-                    &format!(
-                        "JFR.start settings=\"{}\" filename=\"{}\" dumponexit=true",
-                        settings.display(),
-                        file.display()
-                    ),
-                );
-            }
+            run(
+                pid,
+                &format!(
+                    "JFR.start settings=\"{}\" filename=\"{}\" dumponexit=true",
+                    settings.display(),
+                    file.display()
+                ),
+            );
         }
-        self.programs.contains_key(&pid)
+        self.stacks.push((question, stack));
+        Some(())
+    }
+
+    /// What a hook would have logged.
+    pub fn logs(&mut self) -> Vec<Vec<Record>> {
+        let stacks = std::mem::take(&mut self.stacks).into_iter();
+        let answers = stacks
+            .map(|(answer, stack)| Record::Answer { answer, frames: self.frames(&stack), in_sender: true })
+            .collect();
+        let recorded = std::mem::take(&mut self.recording).into_iter();
+        recorded.map(|(pid, java)| self.containers(pid, &java)).chain([answers]).collect()
     }
 
     /// A class is the user's if exactly one source file in the working folder has its name and package.
@@ -114,32 +131,24 @@ impl Jvms {
     }
 
     /// Reads lines such as `at shop.Job.run(Job.java:12)`.
-    pub fn stack(&mut self, pid: u32, thread: u32) -> Option<Stack> {
-        let (dump, ids) = (run(pid, "Thread.print")?, [format!(" nid={thread:#x} "), format!(" nid={thread} ")]);
-        let lines =
-            dump.lines().skip_while(|line| !ids.iter().any(|id| line.contains(id))).take_while(|line| !line.is_empty());
+    fn frames(&mut self, stack: &str) -> Stack {
         let frame = |line: &str| {
             let (method, place) = line.trim().strip_prefix("at ")?.strip_suffix(')')?.split_once('(')?;
             let (file, line) = place.rsplit('/').next()?.split_once(':').unzip();
             self.frame(method, file, line.unwrap_or_default())
         };
-        Some(lines.filter_map(frame).collect())
+        stack.lines().filter_map(frame).collect()
     }
 
-    /// A log for each JVM, of the lines under which a collection grew, and the size of its largest array.
-    pub fn containers(&mut self) -> Vec<Vec<Record>> {
-        let recorded =
-            std::mem::take(&mut self.programs).into_iter().filter(|_| self.wanted.memory).collect::<Vec<_>>();
-        let log = |(pid, java): (u32, PathBuf)| {
-            let mut print = Command::new(java.with_file_name("jfr"));
-            match print.args(["print", "--stack-depth", "64"]).arg(self.folder.join(format!("{pid}.jfr"))).output() {
-                Ok(printed) if printed.status.success() => self.grown(&String::from_utf8_lossy(&printed.stdout)),
-                _ => vec![Record::Problem {
-                    problem: "the lines that hold memory need a JDK's flight recorder and its `jfr` program".into(),
-                }],
-            }
-        };
-        recorded.into_iter().map(log).collect()
+    /// The lines under which a collection grew, and the size of its largest array.
+    fn containers(&mut self, pid: u32, java: &Path) -> Vec<Record> {
+        let mut print = Command::new(java.with_file_name("jfr"));
+        match print.args(["print", "--stack-depth", "64"]).arg(self.folder.join(format!("{pid}.jfr"))).output() {
+            Ok(printed) if printed.status.success() => self.grown(&String::from_utf8_lossy(&printed.stdout)),
+            _ => vec![Record::Problem {
+                problem: "the lines that hold memory need a JDK's flight recorder and its `jfr` program".into(),
+            }],
+        }
     }
 
     /// Reads events with lines such as `allocationSize = 64.0 kB` and `shop.Job.run(String) line: 12`.

@@ -10,9 +10,9 @@ use super::log::{Frame, Record, Stack};
 use super::source::{Line, Sources, line_of};
 use crate::results::{MemoryLine, Site};
 
-/// Of the job's growth: the least that a line must hold to be named, and to be named on one size alone.
+/// Of the job's growth: the least that a line must hold to be named, and to be named first or on one size alone.
 const LEAST_SHARE: f64 = 0.05;
-const LEAST_SHARE_AT_ONE_SIZE: f64 = 0.25;
+const LARGE_SHARE: f64 = 0.25;
 /// With twice the rows, a line's bytes must be this many times as many.
 const LEAST_RISE: f64 = 1.3;
 /// RSS moves by this much for no reason.
@@ -152,11 +152,13 @@ impl Observed {
 pub fn rank(small: &Observed, large: &Observed, total: f64, sources: &Sources) -> Vec<MemoryLine> {
     let rise =
         |before: f64, after: f64| (after >= LEAST_RISE * before).then(|| (after - before) / (large.rows - small.rows));
-    let counts = |held: &Held, bytes: f64| held.is_bare || bytes >= LEAST_SHARE * total && held.bytes > NOISE_BYTES;
+    let counts = |held: &Held, bytes: f64| {
+        if held.is_bare { bytes >= 1.0 } else { bytes >= LEAST_SHARE * total && held.bytes > NOISE_BYTES }
+    };
     // The smaller trial may have ended before a container was noticed.
     let kept = |(line, held): (&Line, &Held)| match small.kept.get(line) {
         Some(before) => rise(before.bytes, held.bytes),
-        None => Some(held.bytes / large.rows).filter(|&bytes| bytes >= LEAST_SHARE_AT_ONE_SIZE * total),
+        None => Some(held.bytes / large.rows).filter(|&bytes| bytes >= LARGE_SHARE * total),
     };
     // Samples are sparse, so a fixed cost can fall on other lines in each trial. It does not fall in proportion to the rows.
     let burst = |(line, held): (&Line, &Held)| {
@@ -184,10 +186,11 @@ pub fn rank(small: &Observed, large: &Observed, total: f64, sources: &Sources) -
     {
         only.bytes += std::mem::take(&mut rest).max(0.0);
     }
-    let loop_line = large.scattered(small, &bursts).filter(|_| rest > total / 2.0).and_then(|mut stack| {
-        stack[0].1 = sources.enclosing(&line_of(&stack)?)?;
-        Some(MemoryLine { place: sources.place(&stack)?, bytes_per_row: rest, variable: None, is_exact: false })
-    });
+    let loop_line =
+        large.scattered(small, &bursts).filter(|_| rest > (1.0 - LARGE_SHARE) * total).and_then(|mut stack| {
+            stack[0].1 = sources.enclosing(&line_of(&stack)?)?;
+            Some(MemoryLine { place: sources.place(&stack)?, bytes_per_row: rest, variable: None, is_exact: false })
+        });
     let exact = |held: Held| {
         Some(MemoryLine {
             place: sources.place(&held.stack)?,
@@ -200,7 +203,7 @@ pub fn rank(small: &Observed, large: &Observed, total: f64, sources: &Sources) -
         named.into_values().chain(bursts.into_values()).filter_map(exact).chain(loop_line).collect();
     lines.sort_by(|a, b| b.bytes_per_row.total_cmp(&a.bytes_per_row));
     // The first line is taken for the cause, so it cannot be one with a small share of it.
-    if lines.first().is_some_and(|first| first.bytes_per_row < LEAST_SHARE_AT_ONE_SIZE * total) {
+    if lines.first().is_some_and(|first| first.bytes_per_row < LARGE_SHARE * total) {
         lines.clear();
     }
     lines

@@ -26,7 +26,7 @@ final class Hook
     public static array $filtered = [];
     /** @var array<int, int> How far each process has read its questions. */
     private static array $answered = [];
-    /** @var array<string, int> The largest step of each line. */
+    /** @var array<string, array{int, int}> Each line's last large step, and the most by which one passed the one before. */
     private static array $steps = [];
     private static int $usage = 0;
     private static int $nextSample = 0;
@@ -119,11 +119,13 @@ final class Hook
         }
         if ($rise >= self::LARGE_STEP && $own) {
             $line = "{$own[0][0]}:{$own[0][1]}";
-            // A line that rises only once is no container that grows.
-            if ($rise > (self::$steps[$line] ?? PHP_INT_MAX)) {
-                self::log(['container' => crc32($line), 'bytes' => $rise, 'bare' => true, 'added' => [[$own, 1]]]);
+            // An array that doubles shows as a step larger than the line's last. Its first may be loading classes.
+            [$last, $largest] = self::$steps[$line] ?? [$rise, self::LARGE_STEP];
+            $excess = $rise - $last;
+            if ($excess > $largest) {
+                self::log(['container' => crc32($line), 'bytes' => $excess, 'bare' => true, 'added' => [[$own, 1]]]);
             }
-            self::$steps[$line] = max($rise, self::$steps[$line] ?? 0);
+            self::$steps[$line] = [$rise, max($excess, $largest)];
         }
         unset($own);
         self::$usage = memory_get_usage();

@@ -85,11 +85,14 @@ module Rowgauge
 
   # An array, hash or string that may be growing.
   class Container
+    # Weak, so that watching keeps nothing alive.
+    VALUES = ObjectSpace::WeakMap.new
+
     attr_reader :added
 
     # @param value [Array, Hash, String]
     def initialize(value)
-      @value = value
+      VALUES[self] = value
       @length = @traced_length = length
       @rises = @hits = @windows = 0
       @added = Hash.new(0)
@@ -97,16 +100,16 @@ module Rowgauge
 
     # @return [Integer] of a hash of arrays, the length of all of them
     def length
-      return @value.bytesize if @value.is_a?(String)
-      return @value.size unless @value.is_a?(Hash) && @value.first&.last.instance_of?(Array)
+      return value.bytesize if value.is_a?(String)
+      return value.size unless value.is_a?(Hash) && value.first&.last.instance_of?(Array)
 
-      @value.values.grep(Array).sum(&:size)
+      value.values.grep(Array).sum(&:size)
     end
 
     # @return [Boolean] whether it is still worth watching
     def review
       now = length
-      return false if now < @length
+      return false if now < @length || now.zero?
 
       @rises += 1 if now > @length
       @length = now
@@ -135,17 +138,21 @@ module Rowgauge
 
     private
 
+    def value
+      VALUES[self] || []
+    end
+
     def bytes
-      items = @value.is_a?(String) ? [] : @value.first(16)
-      seen = { @value => true }.compare_by_identity
-      level = @value.is_a?(Hash) ? items.flatten(1) : items
+      items = value.is_a?(String) ? [] : value.first(16)
+      seen = { value => true }.compare_by_identity
+      level = value.is_a?(Hash) ? items.flatten(1) : items
       total = 6.times.sum do
         level = level.first(3000).reject { |part| shared?(part) || seen.key?(part) || !(seen[part] = true) }
         sizes = level.sum { |part| ObjectSpace.memsize_of(part) }
         level = level.flat_map { |part| ObjectSpace.reachable_objects_from(part) || [] }
         sizes
       end
-      ObjectSpace.memsize_of(@value) + (total.to_f * @value.size / [items.size, 1].max)
+      ObjectSpace.memsize_of(value) + (total.to_f * value.size / [items.size, 1].max)
     end
 
     def shared?(part)
@@ -165,7 +172,7 @@ module Rowgauge
     REST = 8
 
     def initialize
-      @watched = {}.compare_by_identity
+      @watched = {}
       @step = @lowest = @next_review = @next_search = @window_end = 0
       @trace = TracePoint.new(:line, :return, :b_return) { |event| on_event(event) if Rowgauge.own?(event.path) }
       at_exit { review }
@@ -209,7 +216,7 @@ module Rowgauge
         large += ObjectSpace.each_object(String).select { |each| !each.frozen? && each.bytesize >= LARGE * 256 }
         # The rest have stood still since the last search, or are garbage.
         @watched.select! { |_, container| container.added.any? } if @watched.size > MOST_WATCHED / 2
-        large.max_by(MOST_WATCHED / 2, &:size).each { |value| @watched[value] ||= Container.new(value) }
+        large.max_by(MOST_WATCHED / 2, &:size).each { |value| @watched[value.__id__] ||= Container.new(value) }
       end
     end
 
