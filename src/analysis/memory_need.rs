@@ -51,6 +51,10 @@ fn runtime_heap(point: &Point) -> Option<RuntimeHeap> {
     point.memory?.heap
 }
 
+fn peaks(evidence: &Evidence) -> Vec<(f64, f64)> {
+    evidence.series(Metric::Rss).samples.iter().map(|sample| (sample.rows, sample.value)).collect()
+}
+
 /// What lies between the figure that gives the shape and RSS.
 #[derive(Clone)]
 pub struct Overhead {
@@ -142,12 +146,12 @@ pub fn model(evidence: &Evidence, by_peak: Option<Model>) -> Option<Model> {
 }
 
 fn without_collector(evidence: &Evidence, by_peak: Option<Model>) -> Option<Model> {
-    let (strategy, peaks) = (evidence.strategy, evidence.series(Metric::Rss).samples);
+    let strategy = evidence.strategy;
     let has_early_peak = |point: &Point| {
         let figures = point.get(Metric::Rss).zip(point.get(Metric::WorkingRss));
         figures.is_some_and(|(peak, working)| peak > (1.0 + EARLY_PEAK) * working)
     };
-    let (last, noise) = (strategy.last_ok()?, peaks.last()?.noise);
+    let (last, noise) = (strategy.last_ok()?, evidence.series(Metric::Rss).samples.last()?.noise);
     let early_peak_grows = has_early_peak(last) && by_peak.as_ref().is_some_and(grows);
     let working = match evidence.own_model(Metric::WorkingRss) {
         _ if early_peak_grows || !strategy.ok_points().rev().take(3).any(has_early_peak) => None,
@@ -160,8 +164,8 @@ fn without_collector(evidence: &Evidence, by_peak: Option<Model>) -> Option<Mode
     if working.is_none() && reused.is_none() {
         return by_peak;
     }
-    let measured = peaks.iter().map(|sample| (sample.rows, sample.value)).collect();
-    let overhead = Overhead { measured, noise, unseen_per_row: reused.unwrap_or(0.0), collected: None };
+    let overhead =
+        Overhead { measured: peaks(evidence), noise, unseen_per_row: reused.unwrap_or(0.0), collected: None };
     Some(working.or(by_peak).filter(grows)?.with_overhead(overhead))
 }
 
@@ -202,12 +206,9 @@ fn with_collector(evidence: &Evidence, heap: RuntimeHeap) -> Option<Model> {
         (evidence.own_model(Metric::LiveHeap)?, least.unwrap_or(0.0).max(0.0))
     };
 
-    // The trial that counts has a small heap, so its RSS stands only if no size was timed.
-    let is_timed = |point: &&Point| point.get(Metric::Time).is_some();
-    let peak = |point: &Point| Some((point.rows as f64, point.get(Metric::Rss)?));
-    let mut measured: Vec<_> = strategy.ok_points().filter(is_timed).filter_map(peak).collect();
+    let mut measured = peaks(evidence);
     if measured.is_empty() {
-        measured.push(peak(last)?);
+        measured.push((last.rows as f64, working));
     }
     let (peak_rows, peak) = measured[measured.len() - 1];
     let (base, shape_at_peak) = (working - shape.at(last.rows as f64).value, shape.at(peak_rows).value);

@@ -6,7 +6,7 @@ use rowgauge_io::text::units;
 use super::cells::{Cell, Column, Table, Tone};
 use super::changes;
 use super::{findings, prose, tables};
-use crate::results::{Metric, Results, StrategyResult};
+use crate::results::{Results, StrategyResult};
 
 const WIDTH: usize = 100;
 const GAP: usize = 2;
@@ -145,7 +145,7 @@ pub fn lines(results: &Results) -> String {
     let Some((strategy, point)) = results.strategies.first().and_then(|only| Some((only, only.last_ok()?))) else {
         return String::new();
     };
-    let rss = point.get(Metric::Rss).map(units::bytes).unwrap_or_default();
+    let rss = point.known_rss().map(units::bytes).unwrap_or_default();
     let mut blocks = vec![wrapped(&format!("{} at {}: peak RSS {rss}", strategy.name, units::rows(point.rows)), "")];
     blocks.extend(findings::tables(results, strategy, findings::brief).iter().map(table));
     let gaps = [

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Estimate, StrategyResult};
+use super::{Estimate, Metric, Point, StrategyResult};
 
 /// Of the second half of one trial.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -58,5 +58,12 @@ impl StrategyResult {
     pub(crate) fn heap_limit_in_the_way(&self) -> Option<HeapLimit> {
         let comes_first = |heap: &HeapLimit| self.outgrows_budget_at.is_none_or(|rows| rows >= heap.reached_at);
         self.heap_limit.filter(HeapLimit::may_be_reached).filter(comes_first)
+    }
+}
+
+impl Point {
+    /// Its peak RSS. On the JVM and Node, a size that was not timed has only its working RSS under a small heap.
+    pub(crate) fn known_rss(&self) -> Option<f64> {
+        self.get(Metric::Rss).or(self.get(Metric::WorkingRss))
     }
 }

@@ -282,9 +282,6 @@ pub struct Point {
     /// Seconds and bytes of RSS during one trial. Kept for the largest size.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<(f32, u64)>,
-    /// Seconds, and the rows delivered to the client by then, during the trial that counted.
-    #[serde(skip)]
-    pub(crate) delivered: Vec<(f32, u64)>,
     /// Its statements, transactions and locks, as far as it got.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<SqlActivity>,

@@ -180,8 +180,7 @@ impl Sweep {
         let new: Vec<_> = trial.left_out.into_iter().filter(|part| !result.left_out.contains(part)).collect();
         result.left_out.extend(new);
         if purpose.is_counting() {
-            (point.sql, point.delivered) = (trial.activity, trial.delivered);
-            point.memory = trial.memory;
+            (point.sql, point.memory) = (trial.activity, trial.memory);
         }
         if trial.outcome != Outcome::Ok {
             (point.outcome, point.detail, point.evidence) = (trial.outcome, trial.detail, trial.evidence);

@@ -251,8 +251,8 @@ impl Sweep {
                 within != Limits::EffortAndClock || seconds * factor < WITHIN_TIMEOUT * limits.time.as_secs_f64()
             })
         };
-        let rss = last.get(Metric::Rss)?;
-        let before = result.ok_points().rev().nth(1).and_then(|point| Some((point.rows, point.get(Metric::Rss)?)));
+        let rss = last.known_rss()?;
+        let before = result.ok_points().rev().nth(1).and_then(|point| Some((point.rows, point.known_rss()?)));
         let per_row = before.map_or(0.0, |(smaller, was)| (rss - was) / (last.rows - smaller) as f64);
         let in_memory = rss + per_row * ((rows - last.rows) as f64) < limits.memory as f64;
         if !in_memory || !in_time(last.counted_seconds) || untimed > allowed {

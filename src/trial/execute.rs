@@ -159,8 +159,8 @@ impl Runner {
         }
         let watched = watched?;
         let mut observed = observer.finish(reply.as_ref().map_or(0, |reply| reply.metering_round_trips));
-        if let (Ok(observed), Some((sql, delivered))) = (&mut observed, trace.map(SqliteTrace::finish)) {
-            (observed.sql, observed.delivered) = (Some(sql), delivered);
+        if let (Ok(observed), Some(sql)) = (&mut observed, trace.map(SqliteTrace::finish)) {
+            observed.sql = Some(sql);
         }
         let last_words = self.last_words(strategy, &log);
         let reply = match self.judge_ending(&watched, reply, purpose, &last_words) {
@@ -199,7 +199,6 @@ impl Runner {
             profile: reply.profile,
             activity: observed.sql,
             timeline: watched.timeline(),
-            delivered: observed.delivered,
             collected: lines.map(|lines| (lines.finish(), watched.started)),
             ..Trial::default()
         };
@@ -208,7 +207,11 @@ impl Runner {
         if let Some(half) = SecondHalf::of(&watched, fixture.rows).filter(|_| follows_rows) {
             let (live, heap) = runtimes.live_heap(half.began()).unzip();
             trial.figures.insert(Metric::WorkingRss, half.peak_rss(trial.figures.get(&Metric::Rss).copied()));
-            trial.figures.extend(live.map(|bytes| (Metric::LiveHeap, bytes as f64)));
+            if let Some(bytes) = live {
+                trial.figures.insert(Metric::LiveHeap, bytes as f64);
+                // Its heap was kept small, so this is not the peak that it would have.
+                trial.figures.remove(&Metric::Rss);
+            }
             trial.memory = Some(MemoryDetail { reused_per_row: half.reused_per_row(), heap });
         }
         if purpose.is_counting() {

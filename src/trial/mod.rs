@@ -58,8 +58,6 @@ pub struct Trial {
     pub work_unit: Option<WorkUnit>,
     pub activity: Option<SqlActivity>,
     pub timeline: Vec<(f32, u64)>,
-    /// Seconds, and the rows delivered to the client by then.
-    pub delivered: Vec<(f32, u64)>,
     /// What was not compared with the reference.
     pub left_out: Vec<String>,
     pub profile: Option<Profile>,

@@ -56,8 +56,6 @@ pub struct Observed {
     pub touched: Option<bool>,
     /// Of a counting trial on a server.
     pub sql: Option<SqlActivity>,
-    /// The seconds since the start, and the rows delivered to the client by then.
-    pub delivered: Vec<(f32, u64)>,
 }
 
 fn listen(loopback: IpAddr) -> io::Result<(Vec<OwnedFd>, SocketAddr)> {
@@ -160,7 +158,6 @@ impl Observer {
             touched = touched.map(|touched| touched || work > 0);
         }
         figures.retain(|_, value| *value > 0.0);
-        let (sql, delivered) = recorded.map(|recorded| (Some(recorded.sql), recorded.delivered)).unwrap_or_default();
-        Ok(Observed { figures, touched, sql, delivered })
+        Ok(Observed { figures, touched, sql: recorded.map(|recorded| recorded.sql) })
     }
 }

@@ -41,7 +41,7 @@ fn per_row(evidence: &Evidence) -> String {
 fn with_cost(evidence: &Evidence, finding: Finding, also_measured: &str) -> Finding {
     let strategy = evidence.strategy;
     let bytes = strategy.estimate(Metric::Rss).map(|estimate| estimate.value);
-    let rss = strategy.last_ok().and_then(|point| point.get(Metric::Rss)).unwrap_or_default();
+    let rss = strategy.last_ok().and_then(|point| point.known_rss()).unwrap_or_default();
     Finding {
         evidence: evidence.at_largest(&format!("{} of RSS{also_measured}", units::bytes(rss))),
         cost: FindingCost {

@@ -40,7 +40,7 @@ fn recorded(sweep: &Sweep, heap: Heap) -> StrategyResult {
         });
         Point {
             rows: 160_000 >> (sweep.len() - 1 - step),
-            metrics: figures.chain([(Metric::Time, 1.0)]).collect(),
+            metrics: figures.collect(),
             memory: Some(MemoryDetail { reused_per_row: None, heap }),
             ..Point::default()
         }
@@ -78,6 +78,13 @@ fn garbage_is_not_growth_but_is_in_the_forecast() {
     assert_forecast(recorded(NODE_PAGES, NODE), Growth::Flat, 120.0, 0.25);
     assert_forecast(recorded(NODE_PAGES_IN_512, NODE_IN_512), Growth::Flat, 69.0, 0.25);
     assert_eq!(within(recorded(JDBC_STREAMS_IN_512, JVM_IN_512), 512.0).0, Status::Passed);
+}
+
+#[test]
+fn a_size_that_was_not_timed_does_not_lower_the_forecast() {
+    let mut strategy = recorded(JDBC_STREAMS, JVM);
+    strategy.points[3].metrics.remove(&Metric::Rss);
+    assert_forecast(strategy, Growth::Flat, 314.0, 0.25);
 }
 
 #[test]

@@ -146,7 +146,7 @@ impl Calls {
                 let Some(index) = connection.find(record) else { return };
                 if record.rows > 0 {
                     connection.running[index].rows += u64::from(record.rows);
-                    self.ledger.deliver(record.rows.into(), now);
+                    self.ledger.deliver(record.rows.into());
                 }
                 if record.kind == kind::END {
                     let call = connection.running.remove(index);
@@ -159,7 +159,7 @@ impl Calls {
         }
     }
 
-    pub fn finish(self, file: &Path) -> (SqlActivity, Vec<(f32, u64)>) {
+    pub fn finish(self, file: &Path) -> SqlActivity {
         let now = self.since_start(ring::now());
         for connection in self.connections.into_values() {
             let end = if connection.running.is_empty() { connection.last_event } else { now };

@@ -105,8 +105,8 @@ impl SqliteTrace {
         self.delivered_rows.load(Relaxed)
     }
 
-    /// Call it once the job has ended, in whatever way. Also gives the rows delivered by each moment.
-    pub fn finish(self) -> (SqlActivity, Vec<(f32, u64)>) {
+    /// Call it once the job has ended, in whatever way.
+    pub fn finish(self) -> SqlActivity {
         drop(self.running);
         self.reader.join().expect("the reader does not panic").finish(&self.file)
     }

@@ -17,7 +17,7 @@ const ONE: &str = "SELECT name FROM customers WHERE id = ?";
 
 struct Traced {
     sql: SqlActivity,
-    delivered: Vec<(f32, u64)>,
+    delivered: u64,
     printed: String,
 }
 
@@ -34,7 +34,8 @@ fn trace(words: &[&str]) -> Traced {
     preload_into(&mut command);
     let output = command.output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
-    let (sql, delivered) = trace.finish();
+    let so_far = trace.delivered_rows.clone();
+    let (sql, delivered) = (trace.finish(), so_far.load(std::sync::atomic::Ordering::Relaxed));
     Traced { sql, delivered, printed: String::from_utf8(output.stdout).unwrap() }
 }
 
@@ -66,7 +67,7 @@ impl Traced {
         assert_eq!((self.counts(ALL), self.counts(ONE)), ([1, 1000, 1000], [1000, 1000, 1]));
         assert_eq!((self.scanned(ALL), self.scanned(ONE)), (vec![("orders", 999)], vec![]));
         assert_eq!((&self.sql.not_measured, &self.sql.longest_transaction), (&None, &None));
-        assert!(self.delivered.last().unwrap().1 >= 2000);
+        assert!(self.delivered >= 2000);
     }
 }
 

@@ -8,7 +8,6 @@ use crate::results::{Blocks, SqlActivity, TableLock, Usage, WritingTransaction};
 
 const MOST_STATEMENTS: usize = 20_000;
 const MOST_TEXT_BYTES: usize = 32 << 20;
-const MOST_DELIVERY_POINTS: usize = 512;
 /// Stands for all the statements past those limits.
 const OTHERS: &str = "(other statements)";
 
@@ -26,9 +25,7 @@ struct Entries {
     not_measured: Option<String>,
     longest_transaction: Option<WritingTransaction>,
     locks: Option<BTreeMap<(String, Blocks), TableLock>>,
-    delivered: Vec<(f32, u64)>,
-    /// The least seconds between two points of `delivered`, but for its last.
-    delivery_step: f32,
+    delivered_rows: u64,
 }
 
 impl Entries {
@@ -87,25 +84,13 @@ impl Ledger {
         change(&mut self.entries().statements[id.0].1)
     }
 
-    /// Notes that the client was given `rows` more rows, this long into the trial.
-    pub fn deliver(&self, rows: u64, at: Duration) {
-        let mut entries = self.entries();
-        let Entries { delivered, delivery_step, .. } = &mut *entries;
-        let point = (at.as_secs_f32(), delivered.last().map_or(0, |last| last.1).saturating_add(rows));
-        if let [.., before, last] = delivered[..]
-            && last.0 - before.0 < *delivery_step
-        {
-            delivered.pop();
-        }
-        delivered.push(point);
-        if delivered.len() > MOST_DELIVERY_POINTS {
-            *delivery_step = 2.0 * (point.0 - delivered[0].0) / MOST_DELIVERY_POINTS as f32;
-            *delivered = delivered.iter().copied().step_by(2).collect();
-        }
+    /// Notes that the client was given `rows` more rows.
+    pub fn deliver(&self, rows: u64) {
+        self.entries().delivered_rows += rows;
     }
 
     pub fn delivered_rows(&self) -> u64 {
-        self.entries().delivered.last().map_or(0, |&(_, rows)| rows)
+        self.entries().delivered_rows
     }
 
     /// Says why some statements were missed. The first reason is kept.
@@ -138,17 +123,15 @@ impl Ledger {
         }
     }
 
-    /// Also returns the seconds at which rows were delivered, each with the rows so far.
-    pub fn finish(&self) -> (SqlActivity, Vec<(f32, u64)>) {
+    pub fn finish(&self) -> SqlActivity {
         let entries = self.entries();
         let called = entries.statements.iter().filter(|(_, usage)| usage.calls > 0);
-        let activity = SqlActivity {
+        SqlActivity {
             statements: called.map(|(text, usage)| (text.to_string(), usage.clone())).collect(),
             not_measured: entries.not_measured.clone(),
             longest_transaction: entries.longest_transaction.clone(),
             locks: entries.locks.as_ref().map(|locks| locks.values().cloned().collect()),
-        };
-        (activity, entries.delivered.clone())
+        }
     }
 }
 
@@ -161,13 +144,12 @@ mod tests {
         let ledger = Ledger::default();
         for number in 0..1_000_000 {
             ledger.call(ledger.statement(&format!("SELECT c{number}")), 0, 9);
-            ledger.deliver(1, Duration::from_micros(number));
+            ledger.deliver(1);
         }
-        let (activity, delivered) = ledger.finish();
+        let activity = ledger.finish();
         assert_eq!(activity.statements.len(), MOST_STATEMENTS + 1);
         assert_eq!(activity.statements.values().map(|usage| usage.calls).sum::<u64>(), 1_000_000);
         assert!(activity.not_measured.is_some());
-        assert!((MOST_DELIVERY_POINTS / 2..=MOST_DELIVERY_POINTS).contains(&delivered.len()));
-        assert_eq!(delivered.last().unwrap().1, 1_000_000);
+        assert_eq!(ledger.delivered_rows(), 1_000_000);
     }
 }

@@ -24,7 +24,6 @@ pub struct Recorder {
 
 pub struct Recorded {
     pub sql: SqlActivity,
-    pub delivered: Vec<(f32, u64)>,
     /// Each figure is known only if every session gave it.
     pub cost: SessionCost,
 }
@@ -121,8 +120,8 @@ impl Recorder {
                 self.ledger.update(statement, |usage| (usage.examined, usage.scanned) = (Some(examined), scanned));
             }
         }
-        let (sql, delivered) = self.ledger.finish();
+        let sql = self.ledger.finish();
         let cost = self.cost.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default();
-        Recorded { sql, delivered, cost }
+        Recorded { sql, cost }
     }
 }

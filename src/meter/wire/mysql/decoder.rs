@@ -334,7 +334,7 @@ impl Decoder for MysqlDecoder {
         }
         out.to_client.extend(bytes);
         if self.undelivered_rows > 0 {
-            self.recorder.ledger.deliver(std::mem::take(&mut self.undelivered_rows), now);
+            self.recorder.ledger.deliver(std::mem::take(&mut self.undelivered_rows));
         }
     }
 

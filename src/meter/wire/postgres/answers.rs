@@ -97,7 +97,7 @@ impl Answers {
             }
         }
         if self.undelivered_rows > 0 {
-            self.recorder.ledger.deliver(std::mem::take(&mut self.undelivered_rows), now);
+            self.recorder.ledger.deliver(std::mem::take(&mut self.undelivered_rows));
         }
     }
 

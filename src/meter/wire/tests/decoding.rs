@@ -59,13 +59,14 @@ fn calls_and_rows_are_counted(site: &Site) {
         let several =
             together(site, "UPDATE t SET n = n + 10 WHERE id <= 3; SELECT id FROM t WHERE id < 3; SELECT no; SELECT 1");
         relayed.script(&format!("{by_key} SELECT id FROM t WHERE n = 7;\n{several}"));
-        let (Recorded { sql, delivered, .. }, _) = relayed.finish();
+        let recorder = relayed.recorder.clone();
+        let sql = relayed.finish().0.sql;
         assert_eq!(counts(&sql, "SELECT n FROM t WHERE id = ?"), [50, 50, 1]);
         assert_eq!(counts(&sql, "SELECT id FROM t WHERE n = ?"), [1, 100, 100]);
         assert_eq!(counts(&sql, "UPDATE t SET n = n + ? WHERE id <= ?"), [1, 3, 3]);
         assert_eq!(counts(&sql, "SELECT id FROM t WHERE id < ?"), [1, 2, 2]);
         assert_eq!(counts(&sql, "SELECT no"), [1, 0, 0]);
-        assert_eq!((sql.statements.len(), delivered.last().unwrap().1, &sql.not_measured), (5, 152, &None));
+        assert_eq!((sql.statements.len(), recorder.ledger.delivered_rows(), &sql.not_measured), (5, 152, &None));
         assert_eq!(usage(&sql, "SELECT n FROM t WHERE id = ?").examined, Some(50));
         assert_eq!(usage(&sql, "SELECT id FROM t WHERE n = ?").examined, Some(scan(site)));
     }
