@@ -225,5 +225,5 @@ fn steps_are_right_past_the_32_bits_of_sqlites_counter() {
         counter += steps;
         calls.take(&record(ring::kind::END, counter), &[]);
     }
-    assert_eq!(calls.finish(Path::new("")).0.statements[ALL].examined, Some(all_steps.iter().sum()));
+    assert_eq!(calls.finish(Path::new("")).statements[ALL].examined, Some(all_steps.iter().sum()));
 }
