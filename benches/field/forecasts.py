@@ -163,7 +163,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only those whose JOB.FORM contains one of these")
     parser.add_argument("--rowgauge", metavar="PATH", type=Path, default=jobs.FIELD.parents[1] / "target/release/rowgauge")
-    parser.add_argument("--half", choices=["tune", "report"])
+    parser.add_argument("--half", choices=jobs.HALVES)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
     parser.add_argument("--most-seconds", metavar="S", type=float, default=600, help="make no run that would take longer")
     parser.add_argument("--no-sweeps", action="store_true", help="pass over jobs that have not been swept")

@@ -10,6 +10,7 @@ FIELD = Path(__file__).resolve().parent
 HOME = Path(os.environ.get("FIELD_HOME", FIELD.parents[1] / "target/field")).resolve()
 JARS = ["/usr/share/java/postgresql.jar", "/usr/share/java/mariadb-java-client.jar"]
 FORMS = ["faulty", "fixed"]
+HALVES = ["tune", "report", "later"]
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only jobs whose name or language contains one of these")
     parser.add_argument("--rowgauge", metavar="PATH", default=str(jobs.FIELD.parents[1] / "target/release/rowgauge"))
-    parser.add_argument("--half", choices=["tune", "report"])
+    parser.add_argument("--half", choices=jobs.HALVES)
     parser.add_argument("--ci", action="store_true", help="only the quick jobs that need nothing but Debian packages")
     parser.add_argument("--form", choices=FORMS)
     parser.add_argument("--out", metavar="DIR", type=Path, help="keep each report, with its results.json, and log here")
