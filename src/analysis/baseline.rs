@@ -112,6 +112,10 @@ impl Baseline {
         }
     }
 
+    pub fn has_growth(&self) -> bool {
+        self.strategies.values().any(|recorded| !recorded.growth.is_empty())
+    }
+
     pub fn save(&self, path: &Path) -> Result<()> {
         stored::write_json(path, self)
     }

@@ -74,7 +74,13 @@ impl Session {
             return Err(unknown("strategy in this check", name, strategies.iter().map(|strategy| &strategy.name)));
         }
         let sizes = self.config.rows.clone();
-        baseline.map_or(Ok(sizes), |baseline| self.adopt_sizes(baseline))
+        let needs_growth =
+            !asked.expect.is_empty() || asked.budget.is_some() || baseline.is_some_and(Baseline::has_growth);
+        let mut sizes = baseline.map_or(Ok(sizes), |baseline| self.adopt_sizes(baseline))?;
+        if needs_growth {
+            self.sweep.add_third_size(&mut sizes);
+        }
+        Ok(sizes)
     }
 
     pub(super) fn judge(self, baseline: Option<&Baseline>) -> Result<Results> {

@@ -18,6 +18,7 @@ pub use self::explain::Wanted;
 use crate::job::{JobName, Need, Strategy};
 use crate::meter::machine;
 use crate::meter::process::cpu_seconds;
+use crate::results::metric::Nature;
 use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
 use crate::trial::{Fixture, Purpose, Runner, Trial};
 
@@ -190,6 +191,8 @@ impl Sweep {
         }
         match purpose {
             Purpose::Timing => {
+                // Counts are the counting trial's, which may have them in another unit.
+                trial.figures.retain(|&metric, _| metric.nature() != Nature::Counter || point.get(metric).is_none());
                 add_samples(point, trial.figures, fixture.handled_rows(job));
                 if trial.timeline.len() > point.timeline.len() / 2 && seconds == point.get(Metric::Time)
                     || point.timeline.is_empty()
@@ -312,6 +315,22 @@ impl Sweep {
             self.progress.inc(rows);
         }
         Ok(())
+    }
+
+    /// Growth takes three sizes, so to two of them this adds half the smaller.
+    pub fn add_third_size(&mut self, sizes: &mut Vec<u64>) {
+        let third = |sizes: &[u64]| {
+            let distinct: BTreeSet<_> = sizes.iter().collect();
+            distinct.first().filter(|_| distinct.len() == 2).map(|&smaller| smaller / 2).filter(|&rows| rows > 0)
+        };
+        if self.fixed_sizes.is_empty() {
+            sizes.extend(third(sizes));
+        }
+        for own in self.fixed_sizes.values_mut() {
+            let added = third(own);
+            own.extend(added);
+            sizes.extend(added);
+        }
     }
 
     fn most_repeats(&self) -> u64 {

@@ -171,7 +171,10 @@ impl Sweep {
             let next = self.within_own_data(&[step * rows])?[0];
             let active = self.affordable(candidates, history, next, most_worth, within);
             let settles = |&(index, convergence): &(usize, Convergence)| {
-                convergence.doubt.is_some() && active.iter().any(|&(other, _)| other == index)
+                // A long step must not leave the time unknown.
+                let is_enough = |repeats| step == 2 || repeats > 0 || convergence.has_time_forecast;
+                convergence.doubt.is_some()
+                    && active.iter().any(|&(other, repeats)| other == index && is_enough(repeats))
             };
             if next > rows && candidates.iter().any(settles) && self.runner.data.require_room(next).is_ok() {
                 return Ok(Some(NextSize { rows: next, active }));
