@@ -241,6 +241,9 @@ impl Runner {
             }
             trial.work_unit =
                 trial.figures.contains_key(&Metric::DbWork).then(|| work_unit(db.engine(), is_seen_from_outside));
+        } else if self.job.job().is_users_own() {
+            // These are bytes read, which must not replace the counting trial's steps.
+            trial.figures.remove(&Metric::DbWork);
         }
         Ok(trial)
     }

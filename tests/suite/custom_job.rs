@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use rowgauge::{Harness, Job, Outcome};
+use rowgauge::{Harness, Job, Metric, Outcome};
 
 use crate::support::{Site, says};
 
@@ -11,6 +11,7 @@ const QUICK: &str = "--rows 200,400 --repeats 1";
 on!(every database:
     a_job_that_writes_leaves_its_own_database_alone_and_starts_afresh_each_time,
     strategies_must_leave_what_the_first_leaves,
+    a_time_must_be_written_in_the_same_rows,
     verify_takes_a_column_that_the_job_adds,
     a_job_that_matches_no_row_never_passes,
     it_is_told_of_its_database_in_every_usual_form,
@@ -35,6 +36,18 @@ fn strategies_must_leave_what_the_first_leaves(site: &Site) {
     assert_eq!(outcomes, [Outcome::Ok, Outcome::Ok, Outcome::WrongOutput, Outcome::WrongOutput]);
     assert_eq!(results.strategies[1].left_out, ["word 3 of line 1 of the output", "orders.note"]);
     says(printed, &["it left other values in orders", "They differ in: total", "its output has 0 lines"]);
+}
+
+fn a_time_must_be_written_in_the_same_rows(site: &Site) {
+    site.fill_shop();
+    site.sql("UPDATE orders SET note = '2020-01-01 00:00:00' WHERE total < 20");
+    let commands =
+        [("old", "total<40"), ("same", "40>total"), ("fewer", "total<20"), ("not_again", "total BETWEEN 20 AND 39")]
+            .map(|(name, rows)| format!("--command '{name}=php shop.php stamp-where \"{rows}\"'"));
+    let printed = site.run_on_shop(&format!("compare custom --rows 200 --repeats 1 {}", commands.join(" ")), 1);
+    let outcomes: Vec<_> = site.results().strategies.iter().map(|strategy| strategy.outcome()).collect();
+    assert_eq!(outcomes, [Outcome::Ok, Outcome::Ok, Outcome::WrongOutput, Outcome::WrongOutput]);
+    says(printed, &["it set orders.note in other rows"]);
 }
 
 fn verify_takes_a_column_that_the_job_adds(site: &Site) {
@@ -65,6 +78,17 @@ fn it_is_told_of_its_database_in_every_usual_form(site: &Site) {
         &["rowgauge@127.0.0.1:", "/rowgauge_scratch_", " jdbc:mysql://127.0.0.1:", " mysql://rowgauge"],
     );
     says(site.read("told"), expected);
+}
+
+#[test]
+fn the_work_on_sqlite_is_that_of_the_statements() {
+    let site = Site::sqlite();
+    site.fill_shop();
+    site.run_on_shop("compare --rows 200 --repeats 1 -- php shop.php joined", 0);
+    let results = site.results();
+    let point = &results.strategies[0].points[0];
+    let steps: u64 = point.sql.as_ref().unwrap().statements.values().filter_map(|usage| usage.examined).sum();
+    assert_eq!(point.metrics[&Metric::DbWork], steps as f64);
 }
 
 #[test]

@@ -67,7 +67,7 @@ pub fn compare(reference: &Effects, repeat: Option<&Effects>, judged: &Effects, 
     let mut difference = output::difference(outputs, ordered, &mut left_out)?;
     if difference.is_none() && (reference.database.is_some() || judged.database.is_some()) {
         let databases = runs.map(|effects| effects.database.as_ref().map_or(start, ScratchDb::url));
-        difference = tables::difference(databases, repeat.is_some(), &mut left_out)?;
+        difference = tables::difference(databases, start, repeat.is_some(), &mut left_out)?;
     }
     Ok(Comparison { difference, left_out })
 }

@@ -1,6 +1,6 @@
 //! Compares two jobs' output, field by field, without the fields that change from one run to the next.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::io::{self, BufRead};
 use std::ops::Range;
 use std::path::Path;
@@ -19,7 +19,36 @@ const MOST_LAYOUTS: usize = 10_000;
 const MOST_NAMED: usize = 5;
 const EXCERPT_BYTES: usize = 40;
 
-/// Fields are words and numbers. A number keeps the signs of a date, a time, a fraction or a UUID inside it.
+/// Signs that belong to a field, so that every time, UUID, token or signed number is one field, whatever its value.
+const SIGNS: &[u8] = b"-+./_";
+const TIME_UNITS: [&str; 17] = [
+    "ns",
+    "us",
+    "µs",
+    "ms",
+    "milliseconds",
+    "s",
+    "sec",
+    "secs",
+    "second",
+    "seconds",
+    "m",
+    "min",
+    "mins",
+    "minute",
+    "minutes",
+    "h",
+    "hours",
+];
+/// Words of a line in which a job says how long it took.
+const TIMING_WORDS: [&str; 10] =
+    ["in", "took", "taken", "after", "elapsed", "time", "duration", "runtime", "done", "finished"];
+/// A job says that in its last lines. Further up, a duration is more likely data.
+const CLOSING_LINES: u64 = 3;
+/// So many differences between two runs are no coincidence.
+const MANY_DIFFERENCES: u64 = 20;
+
+/// Fields are words and numbers.
 #[derive(Default)]
 struct Line {
     number: u64,
@@ -42,6 +71,21 @@ impl Line {
         }
         between.extend(&self.text[start..]);
         XxHash3_64::oneshot(&between)
+    }
+
+    /// Whether the field is the number or the unit of a duration, as in `Done in 1.2s` or `Elapsed: 0:00:03`.
+    fn is_time_taken(&self, at: usize) -> bool {
+        let word = |at: usize| String::from_utf8_lossy(self.field(at)).trim_end_matches('.').to_lowercase();
+        let is_unit = |at: usize| at < self.fields.len() && TIME_UNITS.contains(&word(at).as_str());
+        let is_duration = |at: usize| {
+            let text = word(at);
+            let mut units = text.split(|c: char| c.is_ascii_digit() || c == '.').filter(|unit| !unit.is_empty());
+            text.starts_with(|c: char| c.is_ascii_digit())
+                && units.all(|unit| unit == ":" || TIME_UNITS.contains(&unit))
+                && (text.parse::<f64>().is_err() || is_unit(at + 1))
+        };
+        (0..at).any(|before| TIMING_WORDS.contains(&word(before).as_str()))
+            && (is_duration(at) || is_unit(at) && is_duration(at - 1))
     }
 
     fn excerpt(&self, around: usize) -> String {
@@ -70,23 +114,18 @@ impl Lines {
         line.number += u64::from(line.text.last().is_none_or(|&last| last == b'\n'));
         line.text.clear();
         line.fields.clear();
-        let mut has_digit = false;
         while let Some(&byte) = self.input.fill_buf()?.first() {
             self.input.consume(1);
             let at = line.text.len();
             line.text.push(byte);
-            let is_word = byte.is_ascii_alphanumeric() || byte >= 0x80;
+            let is_word = byte.is_ascii_alphanumeric() || byte >= 0x80 || SIGNS.contains(&byte);
             let is_full = line.fields.len() >= MOST_FIELDS;
             match line.fields.last_mut().filter(|field| field.end == at) {
-                Some(field) if is_word || has_digit && b":.-+/".contains(&byte) => field.end += 1,
-                None if is_word => {
-                    line.fields.push(at..at + 1);
-                    has_digit = false;
-                }
+                Some(field) if is_word || byte == b':' && line.text[at - 1].is_ascii_digit() => field.end += 1,
+                None if is_word => line.fields.push(at..at + 1),
                 _ if byte == b'\n' || is_full => break,
                 _ => {}
             }
-            has_digit |= byte.is_ascii_digit();
         }
         Ok(!line.text.is_empty())
     }
@@ -133,36 +172,44 @@ pub fn difference(files: Runs<&Path>, ordered: bool, left_out: &mut Vec<String>)
         }
         (true, false) => plainly("its output has other lines than the reference's".into()),
         (false, true) => plainly("its output has the reference's lines in another order".into()),
-        (false, false) => first_difference(files, left_out),
+        (false, false) => first_difference(files, reference.lines, left_out),
     }
 }
 
-/// The fields, by layout and place, that differ between the reference's two runs in most lines.
-/// A random value is sometimes the same in both, and must still be left out.
-fn unstable_fields(files: Runs<&Path>) -> Result<BTreeSet<(u64, usize)>> {
+/// What the reference's two runs show of the lines that have one layout.
+#[derive(Default)]
+struct Layout {
+    lines: u64,
+    /// For each field's place, the lines in which the runs differ there.
+    differing: HashMap<usize, u64>,
+}
+
+impl Layout {
+    /// A random value is often the same in both runs, and must still be left out.
+    fn is_random(&self, at: usize) -> bool {
+        let count = self.differing.get(&at).copied().unwrap_or(0);
+        count > 1 && 3 * count > 2 * self.lines || count >= MANY_DIFFERENCES && 4 * count > self.lines
+    }
+}
+
+fn layouts(files: Runs<&Path>) -> Result<HashMap<u64, Layout>> {
     let (mut first, mut second) = (Lines::open(files.reference)?, Lines::open(files.repeat)?);
-    let mut layouts = HashMap::<u64, (u64, HashMap<usize, u64>)>::new();
+    let mut layouts = HashMap::<u64, Layout>::new();
     while first.advance()? && second.advance()? {
         let layout = first.line.layout();
         if layout == second.line.layout() && (layouts.len() < MOST_LAYOUTS || layouts.contains_key(&layout)) {
-            let (lines, differing) = layouts.entry(layout).or_default();
+            let Layout { lines, differing } = layouts.entry(layout).or_default();
             *lines += 1;
             for at in (0..first.line.fields.len()).filter(|&at| first.line.field(at) != second.line.field(at)) {
                 *differing.entry(at).or_default() += 1;
             }
         }
     }
-    let in_most = |(layout, (lines, differing)): (u64, (u64, HashMap<usize, u64>))| {
-        differing
-            .into_iter()
-            .filter(move |&(_, count)| count > 1 && 3 * count > 2 * lines)
-            .map(move |(at, _)| (layout, at))
-    };
-    Ok(layouts.into_iter().flat_map(in_most).collect())
+    Ok(layouts)
 }
 
-fn first_difference(files: Runs<&Path>, left_out: &mut Vec<String>) -> Result<Option<Difference>> {
-    let unstable = unstable_fields(files)?;
+fn first_difference(files: Runs<&Path>, lines: u64, left_out: &mut Vec<String>) -> Result<Option<Difference>> {
+    let layouts = layouts(files)?;
     let Runs { mut reference, mut repeat, mut judged } = files.map(Lines::open).transpose()?;
     let mut lines_left_out = 0;
     while reference.advance()? | repeat.advance()? | judged.advance()? {
@@ -171,7 +218,15 @@ fn first_difference(files: Runs<&Path>, left_out: &mut Vec<String>) -> Result<Op
             continue;
         }
         let layout = expected.layout();
-        let is_stable = |at: usize| expected.field(at) == again.field(at) && !unstable.contains(&(layout, at));
+        let alike = layouts.get(&layout);
+        // A rounded duration can be the same twice, and a faster job is no wrong one.
+        let is_closing =
+            expected.number + CLOSING_LINES > lines && alike.is_none_or(|alike| alike.lines <= CLOSING_LINES);
+        let is_stable = |at: usize| {
+            expected.field(at) == again.field(at)
+                && !alike.is_some_and(|alike| alike.is_random(at))
+                && !(is_closing && expected.is_time_taken(at))
+        };
         let place = if again.layout() != layout {
             None
         } else if found.layout() != layout {
@@ -235,6 +290,33 @@ mod tests {
             |dice: [u8; 4]| dice.iter().enumerate().map(|(id, die)| format!("{id},{die}\n")).collect::<String>();
         let left_out = compared(&lines([1, 2, 3, 4]), &lines([1, 5, 6, 2]), &lines([6, 6, 1, 1])).unwrap();
         assert_eq!(left_out, ["word 2 of line 1 of the output, and the like in other lines"]);
+    }
+
+    #[test]
+    fn a_random_value_is_one_field_whatever_signs_it_has() {
+        let [first, second] = ["7,12ab34cd-77aa,0.5,aGk3\n", "7,9f00aa11-0b1c,0.25,Zm9v\n"];
+        assert!(compared(first, second, "7,abcdefab-cdef,-1e-05,_a-/+b\n").is_ok());
+        assert!(compared(first, second, "-7,abcdefab-cdef,-1e-05,_a-/+b\n").is_err());
+    }
+
+    #[test]
+    fn a_choice_of_two_values_is_left_out() {
+        let tosses = |bit: u32| (0..64).map(|id| format!("{id},{}\n", id >> bit & 1)).collect::<String>();
+        assert!(compared(&tosses(0), &tosses(1), &tosses(2)).is_ok());
+        assert!(compared(&tosses(0), &tosses(0), &tosses(2)).is_err());
+    }
+
+    #[test]
+    fn the_time_that_a_job_says_it_took_is_left_out_though_two_runs_agree() {
+        let against = |old: &str, new: &str| compared(old, old, new);
+        assert_eq!(against("Sent 9 in 3s.\n", "Sent 9 in 0s.\n").unwrap(), ["word 4 of line 1 of the output"]);
+        assert!(against("Took 1.2 seconds\n", "Took 40 ms\n").is_ok());
+        assert!(against("Elapsed: 0:00:03\n", "Elapsed: 0:00:01\n").is_ok());
+        assert!(against("Sent 9 in 3s\n", "Sent 8 in 3s\n").is_err());
+        assert!(against("Sent in 3 batches\n", "Sent in 2 batches\n").is_err());
+        assert!(against("Longest call: 30 s\n", "Longest call: 31 s\n").is_err());
+        let rows = "answered in 5 min\n".repeat(4);
+        assert!(against(&format!("{rows}answered in 6 min\n"), &format!("{rows}answered in 7 min\n")).is_err());
     }
 
     #[test]

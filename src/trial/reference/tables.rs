@@ -1,14 +1,20 @@
 //! Compares the tables that two jobs left, without the columns that change from one run to the next.
 
+use std::collections::HashSet;
+
 use rowgauge_io::db::table::Table;
 use rowgauge_io::db::{Access, Db, DbUrl};
 use rowgauge_io::error::Result;
-use rowgauge_io::row::Column;
+use rowgauge_io::row::{Column, Value};
 use rowgauge_io::text::units;
+use twox_hash::XxHash3_64;
 
 use super::{Difference, Runs};
 use crate::trial::difference;
 use crate::trial::digest::{Place, RowHasher, RowSet};
+
+/// A random value of this length does not come twice by chance. A time in seconds since 1970 has it.
+const LEAST_TELLING_BYTES: usize = 10;
 
 fn rows_of(url: &DbUrl, table: &Table, columns: &[Column]) -> RowSet {
     let engine = url.engine();
@@ -52,13 +58,59 @@ fn stable_columns(first: (&DbUrl, &Table), second: (&DbUrl, &Table)) -> Result<V
     Ok(Vec::new())
 }
 
+/// The hash of a value that shows whether it was written anew: NULL, empty text or a long one.
+fn telling_hash(value: &Value, spelled: &mut Vec<u8>) -> Option<u64> {
+    spelled.clear();
+    value.spell(spelled);
+    let tells = spelled.is_empty() || spelled.len() >= LEAST_TELLING_BYTES;
+    tells.then(|| XxHash3_64::oneshot_with_seed(u64::from(*value == Value::Null), spelled))
+}
+
+/// The values that a column had before the job, where it was there.
+fn old_values(start: &DbUrl, table: &str, column: &Column) -> Result<HashSet<u64>> {
+    let mut spelled = Vec::new();
+    let mut old: HashSet<_> = telling_hash(&Value::Null, &mut spelled).into_iter().collect();
+    let table = Table::find(&Db::connect(start, Access::ReadOnly)?, table)?;
+    if let Some(table) = table.filter(|table| table.columns.iter().any(|own| own.name == column.name)) {
+        rows_of(start, &table, std::slice::from_ref(column)).each(&mut |row| {
+            old.extend(telling_hash(&row[0], &mut spelled));
+            Ok(())
+        })?;
+    }
+    Ok(old)
+}
+
+/// A sum of the rows, in which all the new values of the last column count as one and the same.
+fn sum_of_places_written(rows: &RowSet, old: &HashSet<u64>) -> Result<u128> {
+    let (mut sum, mut hasher, mut spelled) = (0u128, RowHasher::default(), Vec::new());
+    rows.each(&mut |row| {
+        let last = row.len() - 1;
+        let is_old = telling_hash(&row[last], &mut spelled).is_some_and(|hash| old.contains(&hash));
+        sum = sum.wrapping_add(hasher.hash(&rows.columns, &row[..last + usize::from(is_old)]).1);
+        Ok(())
+    })?;
+    Ok(sum)
+}
+
+/// No two runs write the same time, but they write it in the same rows. Whether only the judged one does not.
+fn writes_other_rows(tables: Runs<(&DbUrl, &Table)>, start: &DbUrl, name: &str, columns: &[Column]) -> Result<bool> {
+    let old = old_values(start, name, &columns[columns.len() - 1])?;
+    let sums = tables.map(|(url, table)| sum_of_places_written(&rows_of(url, table, columns), &old)).transpose()?;
+    Ok(sums.repeat == sums.reference && sums.judged != sums.reference)
+}
+
 fn column_names(table: &Table) -> Vec<&str> {
     let mut names: Vec<_> = table.columns.iter().map(|column| column.name.as_str()).collect();
     names.sort_unstable();
     names
 }
 
-pub fn difference(urls: Runs<&DbUrl>, has_repeat: bool, left_out: &mut Vec<String>) -> Result<Option<Difference>> {
+pub fn difference(
+    urls: Runs<&DbUrl>,
+    start: &DbUrl,
+    has_repeat: bool,
+    left_out: &mut Vec<String>,
+) -> Result<Option<Difference>> {
     let plainly = |detail: String| Ok(Some(Difference { detail, evidence: None }));
     let dbs = urls.map(|url| Db::connect(url, Access::ReadOnly)).transpose()?;
     let (names, again, found) =
@@ -92,6 +144,16 @@ pub fn difference(urls: Runs<&DbUrl>, has_repeat: bool, left_out: &mut Vec<Strin
             left_out.extend(table.columns.iter().filter(is_unstable).map(|column| format!("{name}.{}", column.name)));
             (expected, found) = both(&stable);
             (expected_content, found_content) = (content(&expected)?, content(&found)?);
+            let tables = Runs {
+                reference: (urls.reference, &table),
+                repeat: (urls.repeat, &repeat),
+                judged: (urls.judged, &judged),
+            };
+            for column in table.columns.iter().filter(is_unstable).filter(|_| expected_content == found_content) {
+                if writes_other_rows(tables, start, name, &[&stable[..], std::slice::from_ref(column)].concat())? {
+                    return plainly(format!("it set {name}.{} in other rows than the reference", column.name));
+                }
+            }
         }
         if expected_content != found_content {
             let detail = match [found_content.0, expected_content.0].map(units::exact) {

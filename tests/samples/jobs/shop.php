@@ -64,6 +64,9 @@ switch ($argv[1]) {
         echo 'Started at ', hrtime(true), "\n";
         update_in_chunks("total = total + $argv[2], note = '" . hrtime(true) . "'");
         break;
+    case 'stamp-where':
+        rows("UPDATE orders SET note = '" . microtime() . "' WHERE $argv[2]");
+        break;
     case 'migrate':
         $db->beginTransaction();
         $db->exec('ALTER TABLE orders ADD COLUMN tax INTEGER');
