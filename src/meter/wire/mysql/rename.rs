@@ -161,6 +161,9 @@ impl Statement<'_> {
         if self.is(0, &["DROP"]) && self.is(1, &["DATABASE", "SCHEMA"]) {
             return Err("DROP DATABASE");
         }
+        if self.is(0, &["CREATE"]) && self.is(1, &["DATABASE", "SCHEMA"]) && !all.clone().any(|at| self.is_source(at)) {
+            return Err("CREATE DATABASE");
+        }
         let has_source =
             |at| self.is_string(at) && self.renamer.names.iter().any(|name| has_word(&self.bare(at), name));
         if (self.is(0, &["PREPARE"]) || self.is(1, &["IMMEDIATE"])) && all.clone().any(has_source) {
@@ -310,11 +313,13 @@ mod tests {
         for sql in [
             "drop schema shop",
             "DROP DATABASE other",
+            "CREATE DATABASE IF NOT EXISTS test_shop",
             "PREPARE s FROM 'DELETE FROM shop.t'",
             "EXECUTE IMMEDIATE 'DELETE FROM `shop`.t'",
             "SET sql_mode = 'NO_BACKSLASH_ESCAPES'; SELECT 'a\\' FROM shop.t WHERE b = ''",
         ] {
             assert!(rewritten(sql).is_err(), "{sql}");
         }
+        assert!(rewritten("CREATE DATABASE IF NOT EXISTS `shop`").is_ok());
     }
 }

@@ -1,4 +1,4 @@
-//! A session sees one database's tables, but can drop or alter any database of its server. Behind the fence it may not.
+//! A session sees one database's tables, but can create, drop or alter any database of its server. Behind the fence it may not.
 
 use super::messages::{self, HEADER, message};
 use crate::meter::statements::Syntax;
@@ -11,6 +11,9 @@ const LONGEST_READ: usize = 1 << 20;
 /// The server raises the error, so that it comes in its turn.
 const REFUSAL: &str = "DO $$BEGIN RAISE insufficient_privilege USING \
     MESSAGE = 'rowgauge''s fence refuses DROP DATABASE and ALTER DATABASE, which could change the source'; END$$";
+/// A new database would outlast the run. Every name leads to the copy, so a job that expects this error can go on.
+const ALREADY_EXISTS: &str = "DO $$BEGIN RAISE duplicate_database USING \
+    MESSAGE = 'database already exists: rowgauge''s fence refuses CREATE DATABASE, and every name leads to the copy'; END$$";
 
 pub struct DatabaseGuard {
     frames: Frames<HEADER>,
@@ -47,24 +50,23 @@ fn refusal(request: &[u8]) -> Option<Vec<u8>> {
         fields.string()?;
     }
     let name = &request[HEADER..request.len() - fields.0.len()];
-    changes_a_database(fields.string()?).then(|| message(tag, &[name, REFUSAL.as_bytes(), &[0], fields.0]))
+    replacement(fields.string()?).map(|sql| message(tag, &[name, sql.as_bytes(), &[0], fields.0]))
 }
 
-fn changes_a_database(sql: &[u8]) -> bool {
-    if memchr::memmem::find(&sql.to_ascii_lowercase(), b"database").is_none() {
-        return false;
-    }
-    let (mut starts_statement, mut follows_verb, mut is_found) = (true, false, false);
+fn replacement(sql: &[u8]) -> Option<&'static str> {
+    memchr::memmem::find(&sql.to_ascii_lowercase(), b"database")?;
+    let (mut starts_statement, mut for_verb, mut found) = (true, None, None);
     let mut each = |token: Token, _| {
         let is = |name: &str| matches!(token, Token::Word(word) if word.eq_ignore_ascii_case(name.as_bytes()));
         if token != Token::Space {
-            is_found |= follows_verb && is("DATABASE");
-            follows_verb = starts_statement && (is("DROP") || is("ALTER"));
+            found = found.or(for_verb.filter(|_| is("DATABASE")));
+            let verbs = [("DROP", REFUSAL), ("ALTER", REFUSAL), ("CREATE", ALREADY_EXISTS)];
+            for_verb = verbs.into_iter().find(|(verb, _)| starts_statement && is(verb)).map(|(_, sql)| sql);
             starts_statement = token == Token::Symbol(b';');
         }
     };
     let mut lexer = Lexer::new(Syntax::Postgres { backslashes: false });
     lexer.feed(sql, &mut each);
     lexer.finish(&mut each);
-    is_found
+    found
 }

@@ -109,6 +109,7 @@ fn databases_cannot_be_changed(site: &Site) {
         &relayed.php("any", &format!("$db->query('ALTER DATABASE {} RENAME TO gone');", source.name)),
         "fence refuses",
     );
+    says(&relayed.script(&format!("CREATE DATABASE {};", source.name)), "fence refuses CREATE DATABASE");
     assert_eq!(source.list("SELECT current_database()"), [source.name.as_str()]);
 }
 
