@@ -217,6 +217,65 @@ fn guesses_can_be_corrected(site: &Site) {
     }
 }
 
+on!(every database: polymorphic_references_follow_their_parents, text_may_refer_to_a_key_of_another_type);
+
+fn polymorphic_references_follow_their_parents(site: &Site) {
+    run(
+        site,
+        "CREATE TABLE users (id INTEGER PRIMARY KEY);
+         CREATE TABLE blog_posts (id INTEGER PRIMARY KEY, author_id INTEGER);
+         CREATE TABLE countries (id INTEGER PRIMARY KEY);
+         CREATE TABLE comments (id INTEGER PRIMARY KEY, subject_type VARCHAR(20), subject_id INTEGER);
+         CREATE TABLE flags (id INTEGER PRIMARY KEY, owner_type VARCHAR(20), owner_id INTEGER);
+         CREATE TABLE django_content_type (id INTEGER PRIMARY KEY, app_label VARCHAR(20), model VARCHAR(20));
+         CREATE TABLE likes (id INTEGER PRIMARY KEY, content_type_id INTEGER, object_id INTEGER);
+         INSERT INTO django_content_type VALUES (1, 'blog', 'post');
+         INSERT INTO flags VALUES (1, 'Country', 2), (2, 'User', 2)",
+    );
+    fill(site, "users", 3, "#");
+    fill(site, "countries", 3, "#");
+    fill(site, "blog_posts", 10, "#, 1");
+    fill(site, "comments", 10, "#, 'Blog::Post', #");
+    fill(site, "comments", 3, "10 + #, 'User', #");
+    fill(site, "likes", 10, "#, 1, #");
+    let (copy, said) = seed(site, "--table blog_posts --rows 100", 0);
+    says(said, &["comments.subject_id=blog_posts.id", "in them: blog_posts.author_id, flags.owner_id ("]);
+    for (parents, children, rows) in [
+        ("blog_posts", "comments c ON c.subject_type = 'Blog::Post' AND c.subject_id", 100),
+        ("users", "comments c ON c.subject_type = 'User' AND c.subject_id", 30),
+        ("blog_posts", "likes c ON c.object_id", 100),
+    ] {
+        let with_a_child = format!("SELECT count(DISTINCT p.id) FROM {parents} p JOIN {children} = p.id");
+        assert_eq!(number(&copy, &with_a_child), rows, "{children}");
+    }
+    assert_eq!(count(&copy, "flags WHERE owner_id <> 2"), 0);
+    let (part, _) = seed(site, "--table comments --rows 20", 0);
+    assert_eq!(count(&part, "comments WHERE subject_type = 'User' AND subject_id NOT IN (SELECT id FROM users)"), 0);
+    assert_eq!(
+        count(&part, "comments WHERE subject_type <> 'User' AND subject_id NOT IN (SELECT id FROM blog_posts)"),
+        0
+    );
+}
+
+fn text_may_refer_to_a_key_of_another_type(site: &Site) {
+    let uuid = site.by_engine("TEXT", "UUID", "CHAR(36)");
+    run(
+        site,
+        &format!(
+            "CREATE TABLE users (id {uuid} PRIMARY KEY);
+             CREATE TABLE orders (id INTEGER PRIMARY KEY);
+             CREATE TABLE events (id INTEGER PRIMARY KEY, user_id VARCHAR(40), subject VARCHAR(20))"
+        ),
+    );
+    fill(site, "users", 5, "'0000000#-0000-4000-8000-00000000000#'");
+    fill(site, "orders", 5, "#");
+    fill(site, "events", 5, "#, '0000000#-0000-4000-8000-00000000000#', '#'");
+    let (copy, _) = seed(site, "--table events --rows 20 --reference events.subject=orders.id", 0);
+    let values = |of: &str| std::collections::BTreeSet::from_iter(copy.rows(&format!("SELECT {of}")));
+    assert_eq!(values("user_id FROM events"), values("id FROM users"));
+    assert_eq!(values("subject FROM events"), values("id FROM orders"));
+}
+
 on!(every database: what_cannot_grow_is_refused_and_leaves_nothing, a_sweep_runs_on_a_grown_copy);
 
 fn what_cannot_grow_is_refused_and_leaves_nothing(site: &Site) {

@@ -69,7 +69,7 @@ const MOST_LOOK_UP_ROWS: usize = 1000;
 const LONGEST_CODE: usize = 3;
 
 /// In small letters, with `_` between its words, and without a schema.
-fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     let (mut words, mut before) = (String::new(), '_');
     for letter in name.rsplit('.').next().unwrap_or(name).chars() {
         if letter.is_uppercase() && before.is_lowercase() {
@@ -129,6 +129,21 @@ pub fn kept_tables(template: &Template, links: &[Link], grows: &[Option<bool>]) 
     kept
 }
 
+/// The table of a class such as `Post`, `Blog::Post` or `App\Models\Post`.
+pub fn table_of_class(schema: &Schema, class: &str) -> Option<usize> {
+    let words: Vec<_> = class.split([':', '\\']).filter(|word| !word.is_empty()).map(plain).collect();
+    (0..words.len()).find_map(|first| {
+        let forms = forms(&words[first..].join("_"));
+        schema.tables.iter().position(|table| forms.contains(&plain(&table.name)))
+    })
+}
+
+/// Whether the column could hold that table's primary key.
+pub fn has_key_like(schema: &Schema, parent: usize, column: ColumnId) -> bool {
+    let is_text = |(table, at): ColumnId| matches!(schema.tables[table].columns[at].holds, Holds::Text(_));
+    matches!(schema.tables[parent].primary_key[..], [key] if (parent, key) != column && is_text((parent, key)) == is_text(column))
+}
+
 /// The tables that a column such as `customer_id` may refer to, the likeliest first.
 pub fn parents_by_name(schema: &Schema, (child, column): ColumnId) -> Vec<usize> {
     let table = &schema.tables[child];
@@ -140,21 +155,14 @@ pub fn parents_by_name(schema: &Schema, (child, column): ColumnId) -> Vec<usize>
     }
     let forms = forms(noun);
     let is_named = |at: usize| forms.iter().any(|form| ends_in_word(&plain(&schema.tables[at].name), form));
-    let is_text = |holds| matches!(holds, Holds::Text(_));
-    let has_such_key = |at: usize| match schema.tables[at].primary_key[..] {
-        [key] => {
-            (at, key) != (child, column)
-                && is_text(schema.tables[at].columns[key].holds) == is_text(table.columns[column].holds)
-        }
-        _ => false,
-    };
     // `customers.customer_id` is that table's own key, whatever other tables end in that word.
     if is_named(child) && table.primary_key == [column] {
         return Vec::new();
     }
     let all = 0..schema.tables.len();
-    let mut found: Vec<_> =
-        all.filter(|&at| (is_named(at) || noun == "parent" && at == child) && has_such_key(at)).collect();
+    let mut found: Vec<_> = all
+        .filter(|&at| (is_named(at) || noun == "parent" && at == child) && has_key_like(schema, at, (child, column)))
+        .collect();
     found.sort_by_key(|&at| schema.tables[at].name.len());
     found
 }

@@ -281,8 +281,19 @@ impl<'a> Load<'a> {
     fn prove(&self, db: &Db, link: &Link) -> Result<()> {
         let (tables, reference) = (&self.template.schema.tables, &link.reference);
         let named = |alias: &str, id| format!("{alias}.{}", db.engine().quote(&self.template.column(id).name));
-        let pairs: Vec<_> =
-            link.parent_columns().zip(link.child_columns()).map(|(p, c)| (named("p", p), named("c", c))).collect();
+        // Without a foreign key, text may refer to a number or a UUID.
+        let pair = |(parent, child)| {
+            let ([one, other], names) =
+                ([parent, child].map(|id| self.template.column(id)), (named("p", parent), named("c", child)));
+            if one.sql_type != other.sql_type
+                && [one, other].iter().any(|column| matches!(column.holds, Holds::Text(_)))
+            {
+                (db.engine().comparable(names.0), db.engine().comparable(names.1))
+            } else {
+                names
+            }
+        };
+        let pairs: Vec<_> = link.parent_columns().zip(link.child_columns()).map(pair).collect();
         let all = |each: fn(&(String, String)) -> String| pairs.iter().map(each).collect::<Vec<_>>().join(" AND ");
         let orphans = format!(
             "SELECT count(*) FROM {} c LEFT JOIN {} p ON {} WHERE {} IS NULL AND {}",

@@ -9,6 +9,7 @@ mod guess;
 mod load;
 mod partial;
 mod plan;
+mod polymorphic;
 mod references;
 mod shift;
 mod template;
@@ -103,6 +104,13 @@ impl Grown {
         let guessed = guessed.collect::<Vec<_>>().join(", ");
         if !guessed.is_empty() {
             text += &format!("\nTaken as references, by their names: {guessed} (correct that with --reference).");
+        }
+        let unfollowed: Vec<_> = self.plan.unfollowed.iter().map(|&id| self.template.column_name(id)).collect();
+        if !unfollowed.is_empty() {
+            text += &format!(
+                "\nNot taken as references, so every copy has the same values in them: {} (declare one with --reference).",
+                unfollowed.join(", ")
+            );
         }
         text
     }

@@ -9,7 +9,7 @@ use rowgauge_io::error::{Result, refuse};
 use super::domain::{self, Domain, Sort};
 use super::references::{self, Link};
 use super::template::{ColumnId, Template};
-use super::{Options, guess};
+use super::{Options, guess, polymorphic};
 
 pub struct Plan {
     /// The table whose rows the size counts.
@@ -18,6 +18,8 @@ pub struct Plan {
     pub grows: Vec<bool>,
     pub links: Vec<Link>,
     pub shifted: Vec<Domain>,
+    /// Columns of numbers that are named like references, and that keep the source's values in every copy.
+    pub unfollowed: Vec<ColumnId>,
 }
 
 /// What the user has said of each table: that it grows, that it stays, or nothing.
@@ -54,8 +56,29 @@ fn largest(template: &Template, grows: &[bool]) -> Result<usize> {
 
 impl Plan {
     pub fn new(template: &Template, options: &Options) -> Result<Plan> {
+        let (links, unexplained) = references::all(template, &options.references)?;
+        let mut plan = Plan::with_links(template, options, links)?;
+        let polymorphic = polymorphic::all(template, &plan.links, &plan.grows, &unexplained)?;
+        // A guess must not stop a table from growing.
+        if !polymorphic.is_empty()
+            && let Ok(fuller) = Plan::with_links(template, options, [plan.links.clone(), polymorphic].concat())
+            && fuller.grows.iter().zip(&plan.grows).all(|(now, before)| now >= before)
+        {
+            plan = fuller;
+        }
+        for id in unexplained.into_iter().filter(|id| plan.grows[id.0] && !guess::is_log(template.name(id.0))) {
+            if matches!(template.column(id).holds, Holds::Number(_))
+                && plan.domain_of(id).is_none()
+                && template.values(id)?.present().next().is_some()
+            {
+                plan.unfollowed.push(id);
+            }
+        }
+        Ok(plan)
+    }
+
+    fn with_links(template: &Template, options: &Options, links: Vec<Link>) -> Result<Plan> {
         let mut wishes = wishes(template, options)?;
-        let links = references::all(template, &options.references)?;
         let mut domains = Domains::of_keys(template, &links)?;
         let guessed = |wishes: &[Option<bool>]| -> Vec<bool> {
             let kept = guess::kept_tables(template, &links, wishes);
@@ -93,7 +116,7 @@ impl Plan {
             options.table.as_ref().map_or_else(|| largest(template, &grows), |name| template.find_table(name))?;
         let all = std::mem::take(&mut domains.all).into_iter().enumerate();
         let shifted = all.filter(|(at, _)| shifted.contains(at)).map(|(_, domain)| domain).collect();
-        Ok(Plan { main, grows, links, shifted })
+        Ok(Plan { main, grows, links, shifted, unfollowed: Vec::new() })
     }
 
     /// The place in `shifted` of a column's domain.

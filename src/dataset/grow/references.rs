@@ -12,6 +12,7 @@ use super::template::{ColumnId, Template};
 const LEAST_SHARE_FOUND: f64 = 0.8;
 
 /// A reference, followed through the rows.
+#[derive(Clone)]
 pub struct Link {
     pub reference: Reference,
     pub is_guess: bool,
@@ -35,7 +36,7 @@ fn tuples<'a>(template: &'a Template, table: usize, columns: &[usize]) -> Result
 }
 
 impl Link {
-    fn follow(template: &Template, reference: Reference, is_guess: bool) -> Result<Link> {
+    pub fn follow(template: &Template, reference: Reference, is_guess: bool) -> Result<Link> {
         let keys = tuples(template, reference.parent, &reference.parent_columns)?;
         let numbered = || keys.iter().zip(0u32..).filter_map(|(key, row)| Some((key.as_ref()?, row)));
         let fold = |key: &[&str]| key.iter().map(|value| folded(value)).collect::<Vec<_>>();
@@ -92,7 +93,8 @@ fn parse_side(template: &Template, text: &str) -> Result<(usize, Vec<usize>)> {
     Ok((table, names.split(',').map(find).collect::<Result<_>>()?))
 }
 
-pub fn all(template: &Template, declared: &[String]) -> Result<Vec<Link>> {
+/// Also returns the columns that are named like a reference, and that nothing explains.
+pub fn all(template: &Template, declared: &[String]) -> Result<(Vec<Link>, Vec<ColumnId>)> {
     let follow = |reference: &Reference| Link::follow(template, reference.clone(), false);
     let mut links = template.schema.references.iter().map(follow).collect::<Result<Vec<_>>>()?;
     let mut explained: Vec<_> = links.iter().flat_map(Link::child_columns).collect();
@@ -120,18 +122,22 @@ pub fn all(template: &Template, declared: &[String]) -> Result<Vec<Link>> {
         }
         links.push(link);
     }
+    let mut unexplained = Vec::new();
     for (child, table) in template.schema.tables.iter().enumerate().filter(|&(at, _)| template.rows(at) > 0) {
-        for at in (0..table.columns.len()).filter(|&at| !explained.contains(&(child, at))) {
+        'columns: for at in (0..table.columns.len()).filter(|&at| !explained.contains(&(child, at))) {
             for parent in guess::parents_by_name(&template.schema, (child, at)) {
                 let parent_columns = template.schema.tables[parent].primary_key.clone();
                 let reference = Reference { child, columns: vec![at], parent, parent_columns, is_validated: false };
                 let link = Link::follow(template, reference, true)?;
                 if link.is_borne_out(template)? {
                     links.push(link);
-                    break;
+                    continue 'columns;
                 }
+            }
+            if guess::plain(&table.columns[at].name).ends_with("_id") && table.primary_key != [at] {
+                unexplained.push((child, at));
             }
         }
     }
-    Ok(links)
+    Ok((links, unexplained))
 }

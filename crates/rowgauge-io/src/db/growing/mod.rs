@@ -103,6 +103,11 @@ pub trait Growing {
     fn converted(&self, value: String, _column: &SourceColumn) -> String {
         value
     }
+
+    /// A column in a form that can be compared with one of any other type.
+    fn comparable(&self, column: String) -> String {
+        column
+    }
 }
 
 pub fn too_large(what: &str) -> Error {

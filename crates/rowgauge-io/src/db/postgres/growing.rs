@@ -112,6 +112,10 @@ impl Growing for Postgres {
     fn converted(&self, value: String, column: &SourceColumn) -> String {
         format!("CAST({value} AS {})", column.sql_type)
     }
+
+    fn comparable(&self, column: String) -> String {
+        format!("CAST({column} AS text)")
+    }
 }
 
 fn current_database(db: &Db) -> Result<String> {
