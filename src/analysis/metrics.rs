@@ -23,6 +23,9 @@ const PARALLEL: f64 = 0.12;
 const BUSY: f64 = 0.6;
 /// What a session's temporary table may grow to before the server moves it to disk.
 const SERVER_BUFFERS: f64 = 16.0 * 1024.0 * KIB;
+/// A virtual machine may hand free memory back to its host. Touching it again took up to this much longer than touching
+/// memory that was freed a moment ago, which is all that a small trial needs.
+const FRESH_MEMORY_SECONDS_PER_BYTE: f64 = 2.0 / (KIB * KIB * KIB);
 const SQLITE_PAGE_BYTES: f64 = 4.0 * KIB;
 
 fn noise(metric: Metric) -> Noise {
@@ -184,7 +187,12 @@ impl Models {
             for &metric in Metric::ALL.iter().rev().filter(|metric| metric.nature() == nature) {
                 let model = match (metric, nature) {
                     _ if strategy.ok_points().all(|point| point.get(metric).is_none()) => continue,
-                    (Metric::Time | Metric::Cpu, _) => evidence.time(metric, &models.growth()),
+                    (Metric::Time | Metric::Cpu, _) => {
+                        let bytes_per_row =
+                            models.get(Metric::Rss).and_then(Model::cost).map_or(0.0, |cost| cost.per_row);
+                        let time = evidence.time(metric, &models.growth());
+                        time.map(|time| time.with_creep(bytes_per_row * FRESH_MEMORY_SECONDS_PER_BYTE))
+                    }
                     (_, Nature::Counter) => evidence.count(metric),
                     (_, Nature::Memory) => evidence.memory(metric),
                     _ => evidence.own_model(metric),

@@ -173,7 +173,7 @@ pub struct Model {
     through: Vec<Sample>,
     /// By how much this shape missed the last size, when it had not seen it.
     miss: f64,
-    /// A rise per row that is too small to tell from noise, and so goes into the high end alone.
+    /// A rise per row that the sizes can neither show nor rule out, and so goes into the high end alone.
     creep: f64,
     /// The size that was measured before the last.
     rows_before: f64,
@@ -236,6 +236,10 @@ impl Model {
 
     fn last(&self) -> &Sample {
         &self.through[self.through.len() - 1]
+    }
+
+    pub fn with_creep(self, per_row: f64) -> Model {
+        Model { creep: self.creep + per_row, ..self }
     }
 
     pub fn with_overhead(self, overhead: Overhead) -> Model {
