@@ -32,9 +32,10 @@ pub fn conclude(results: &mut Results) {
         let rows = results.options.forecast;
         strategy.growth = models.growth();
         strategy.costs = models.classed().filter_map(|(metric, model)| Some((metric, model.cost()?))).collect();
-        strategy.forecast = Some(forecast(strategy, &models, rows)).filter(|forecast| !forecast.metrics.is_empty());
-        disprove_classes(strategy);
         let has_run = strategy.confirmed.as_ref().is_some_and(|fact| fact.rows == rows && fact.outcome == Outcome::Ok);
+        strategy.forecast =
+            Some(forecast(strategy, &models, rows)).filter(|forecast| has_run || !forecast.metrics.is_empty());
+        disprove_classes(strategy);
         strategy.heap_limit =
             models.get(Metric::Rss).filter(|_| !has_run).and_then(|rss| memory_need::heap_limit(rss, rows));
         strategy.outgrows_budget_at = results.options.budget.and_then(|budget| {

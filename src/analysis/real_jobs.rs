@@ -191,6 +191,9 @@ fn a_confirmed_figure_replaces_the_forecast() {
     assert_eq!(results.verdict.pick.as_deref(), Some("job"));
     assert!(results.strategies[0].outgrows_budget_at.is_none_or(|rows| rows > FORECAST));
 
+    let unclear = judged(confirmed(job(&[80_000], &[(Rss, &[28.0])]), 412.0));
+    assert_eq!(unclear.estimate(Rss).unwrap().value, 412.0 * MIB);
+
     let results = concluded(vec![confirmed(streaming("job", 1.0), 114.0)], 64);
     assert_eq!(results.strategies[0].estimate(Rss).unwrap().value, 114.0 * MIB);
     assert!(results.verdict.pick.is_none() && results.strategies[0].outgrows_budget_at.unwrap() < FORECAST);

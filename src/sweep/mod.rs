@@ -221,22 +221,22 @@ impl Sweep {
     /// Measures one more size of the sweep, and keeps its data.
     fn step(&mut self, rows: u64, active: &[(usize, u64)]) -> Result<Spent> {
         self.last_fixture = None;
-        let (mut spent, fixture) = self.measure(rows, active)?;
+        let (spent, fixture) = self.measure(rows, active)?;
         self.last_fixture = fixture;
         if self.prints_sizes {
             eprintln!("Measured {} in {}", units::rows(rows), units::seconds(spent.in_all * spent.slowdown));
         }
-        let started = Instant::now();
-        self.check_plans(active)?;
-        spent.in_all += started.elapsed().as_secs_f64() / spent.slowdown;
-        Ok(spent)
+        Ok(match self.check_plans(active)? {
+            Some(again) => Spent { in_all: spent.in_all + again.in_all, ..again },
+            None => spent,
+        })
     }
 
     /// Runs these strategies at one size, and notes how busy the machine was meanwhile.
     fn measure(&mut self, rows: u64, active: &[(usize, u64)]) -> Result<(Spent, Option<Fixture>)> {
         let (started, cpu_before, slowdown_before) = (Instant::now(), cpu_seconds(), machine::slowdown());
-        if let Some(timeout) = self.schedule.usual_timeout {
-            self.runner.limits.time = timeout.mul_f64(if slowdown_before > BUSY { 2.0 * slowdown_before } else { 1.0 });
+        if let Some(timeout) = self.schedule.usual_timeout.filter(|_| slowdown_before > BUSY) {
+            self.runner.limits.time = self.runner.limits.time.max(timeout.mul_f64(most_stretch(slowdown_before)));
         }
         let fixture = self.fixture(rows);
         let setting_up = started.elapsed().as_secs_f64();
@@ -259,7 +259,7 @@ impl Sweep {
         // Our own CPU time is exact under any load. The server's, and what was spent waiting, can only be estimated,
         // and the estimate errs on the cheap side, so that load does not end a sweep sooner.
         let wall = started.elapsed().as_secs_f64();
-        let slowdown = busy.map_or(1.0, |busy| (2.0 * busy).min(wall / (cpu_seconds() - cpu_before)).max(1.0));
+        let slowdown = busy.map_or(1.0, |busy| most_stretch(busy).min(wall / (cpu_seconds() - cpu_before)).max(1.0));
         let strategies = seconds.iter().map(|(untimed, timed)| (untimed / slowdown, timed / slowdown)).collect();
         Ok((Spent { rows, in_all: wall / slowdown, setting_up: setting_up / slowdown, strategies, slowdown }, fixture))
     }
@@ -364,6 +364,12 @@ impl Sweep {
         let apart = std::mem::replace(&mut self.results, own);
         done.map(|()| apart)
     }
+}
+
+/// How many times as long a job may take on a busy machine. One that waits for a server also queues after each answer.
+fn most_stretch(slowdown: f64) -> f64 {
+    const MOST_QUEUEING: f64 = 4.0;
+    slowdown * slowdown.min(MOST_QUEUEING)
 }
 
 fn add_samples(point: &mut Point, figures: Figures, handled_rows: u64) {

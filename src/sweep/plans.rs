@@ -3,10 +3,12 @@
 //! When work first outgrows the rows, the counting trial is run again with scans turned off. If the work then collapses,
 //! there is an index that the planner will turn to, and the whole sweep is measured that way.
 
+use std::collections::BTreeMap;
+
 use rowgauge_io::db::cost;
 use rowgauge_io::error::Result;
 
-use super::Sweep;
+use super::{Spent, Sweep};
 use crate::analysis::findings::SAMPLING_NOISE;
 use crate::analysis::model::{BEND, Model};
 use crate::results::{Growth, Metric, Point, StrategyResult};
@@ -41,14 +43,15 @@ fn suspects(result: &StrategyResult) -> Vec<String> {
 
 impl Sweep {
     /// Checks the plans of the strategies that have just been measured, and measures all sizes again if they would turn.
-    pub(super) fn check_plans(&mut self, active: &[(usize, u64)]) -> Result<()> {
+    /// It then returns what the last of them cost, with the total of all.
+    pub(super) fn check_plans(&mut self, active: &[(usize, u64)]) -> Result<Option<Spent>> {
         for &(index, _) in active {
             if !self.plans_as_large && self.would_turn(index)? {
                 self.plans_as_large = true;
-                return self.measure_again();
+                return self.measure_again().map(Some);
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn would_turn(&mut self, index: usize) -> Result<bool> {
@@ -77,8 +80,8 @@ impl Sweep {
         Ok(suspects.iter().any(collapsed))
     }
 
-    fn measure_again(&mut self) -> Result<()> {
-        let mut sizes = std::collections::BTreeMap::<u64, Vec<(usize, u64)>>::new();
+    fn measure_again(&mut self) -> Result<Spent> {
+        let mut sizes = BTreeMap::<u64, Vec<(usize, u64)>>::new();
         let repeats = self.most_repeats();
         for index in (0..self.results.len()).filter(|&index| self.has_no_failure(index)).collect::<Vec<_>>() {
             self.results[index].planned_as_large = true;
@@ -87,6 +90,9 @@ impl Sweep {
                 sizes.entry(point.rows).or_default().push((index, if was_timed { repeats } else { 0 }));
             }
         }
-        sizes.iter().try_for_each(|(&rows, active)| self.step(rows, active).map(drop))
+        sizes.iter().try_fold(Spent::default(), |so_far, (&rows, active)| {
+            let spent = self.step(rows, active)?;
+            Ok(Spent { in_all: so_far.in_all + spent.in_all, ..spent })
+        })
     }
 }

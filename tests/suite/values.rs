@@ -194,5 +194,5 @@ fn one_huge_value_is_exported(site: &Site) {
 fn a_cursor_has_the_same_peak_at_any_size(site: &Site) {
     site.write("wide.toml", "[[table]]\nname = 't'\nkey = ['id']\ncolumns = [{ name = 'id', type = 'id' }, { name = 'v', type = 'text', length = [1024, 1024] }]");
     site.run("check SERVER --dataset wide.toml --strategy cursor --rows 5k,40k --repeats 1 --expect heap=flat", 0);
-    assert!(site.results().strategies[0].points[1].get(Metric::Heap).unwrap() < 10e6);
+    assert!(site.results().strategies[0].last_ok().unwrap().get(Metric::Heap).unwrap() < 10e6);
 }
