@@ -11,26 +11,33 @@ const INTERVAL_MS = 10;
 /** A full collection is due when the heap has grown by this share, and by at least so many bytes. */
 const GROWTH = 0.2;
 const LEAST_GROWTH_BYTES = 2 << 20;
+/** Each reading of the profiler can hold on to this much outside the heap until a full collection, so they are few. */
+const RECORD_BYTES = 1 << 20;
+const INTERVALS_PER_RECORD = 25;
 
 /** @returns {void} */
 function start() {
   const { appendFileSync } = fs;
   const { now } = Date;
+  const { getHeapStatistics } = v8;
   const log = `${__dirname}/${process.pid}-${threadId}.v8`;
   // V8's own record also covers code that never lets a timer run.
   const profiler = new v8.GCProfiler();
   profiler.start();
-  appendFileSync(log, `${v8.getHeapStatistics().heap_size_limit}\n`);
+  appendFileSync(log, `${getHeapStatistics().heap_size_limit}\n`);
   v8.setFlagsFromString('--expose-gc');
   v8.setFlagsFromString(`--heap-growing-percent=${GROWTH * 100}`);
   /** @type {() => void} */
   const collect = vm.runInNewContext('gc');
   let afterFull = 0;
+  let ownGarbage = 0;
+  let intervals = 0;
 
   /** @returns {number} The bytes that the last collection left, or 0 if there was none. */
   function record() {
     const heaps = profiler.stop().statistics.map(({ afterGC }) => afterGC.heapStatistics);
     profiler.start();
+    ownGarbage += RECORD_BYTES;
     const last = heaps.at(-1);
     if (!last) return 0;
     appendFileSync(log, heaps.map((heap) => `${now()} ${heap.usedHeapSize} ${heap.externalMemory}\n`).join(''));
@@ -41,10 +48,16 @@ function start() {
   function collectAll() {
     collect();
     afterFull = record();
+    ownGarbage = 0;
   }
 
   collectAll();
-  setInterval(() => record() > afterFull + Math.max(GROWTH * afterFull, LEAST_GROWTH_BYTES) && collectAll(), INTERVAL_MS).unref();
+  setInterval(() => {
+    if (++intervals % INTERVALS_PER_RECORD === 0) record();
+    const heap = getHeapStatistics();
+    const growth = Math.max(heap.used_heap_size + heap.external_memory - afterFull, ownGarbage);
+    if (growth > Math.max(GROWTH * afterFull, LEAST_GROWTH_BYTES)) collectAll();
+  }, INTERVAL_MS).unref();
   process.on('exit', collectAll);
 }
 
