@@ -22,6 +22,7 @@ mod harness;
 mod jobs;
 mod layers;
 mod library;
+mod lines;
 mod logging_in;
 mod memory;
 mod outputs;

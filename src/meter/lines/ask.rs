@@ -17,8 +17,8 @@ use super::sender::{self, End, Sender};
 use super::{Calls, Collected, MOST_QUESTIONS, Wanted};
 use crate::meter::tree::Descendants;
 
-/// A hook gets this long to answer, and half as long after each time that it has not.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A hook gets this long to answer, and a quarter as long after each time that it has not.
+const PATIENCE: Duration = Duration::from_secs(10);
 const LEAST_PATIENCE: Duration = Duration::from_millis(20);
 /// New processes are looked for at one pulse in this many.
 const PULSES_BETWEEN_SEARCHES: u64 = 5;
@@ -142,15 +142,15 @@ impl Asker {
         let seen = self.log(process).records.len();
         sender::signal(process, hook.thread.unwrap_or(process));
         // Inside SQLite a thread runs no handler.
-        if !hook.answers_late && (hook.thread.is_some() || !is_in_process) {
+        if hook.thread.is_some() || !(is_in_process || hook.answers_late && thread.is_none_or(|id| id == process)) {
             self.wait_for(id, process, seen);
         }
         Some(id)
     }
 
     fn wait_for(&mut self, id: u64, process: u32, seen: usize) {
-        let missed = self.missed.get(&process).map_or(0, |&missed| missed.min(16));
-        let deadline = Instant::now() + LEAST_PATIENCE.max(PATIENCE / (1 << missed));
+        let missed = self.missed.get(&process).map_or(0, |&missed| missed.min(8));
+        let deadline = Instant::now() + LEAST_PATIENCE.max(PATIENCE / 4u32.pow(missed));
         while Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(200));
             if self.log(process).records[seen..]

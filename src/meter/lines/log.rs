@@ -54,7 +54,7 @@ pub struct Hook {
     /// Whether it samples its memory at each signal.
     #[serde(default)]
     pub pulse: bool,
-    /// Whether it can answer only once the call is over.
+    /// Whether its main thread can answer for itself once its call is over, and so need not be held.
     #[serde(default)]
     pub answers_late: bool,
 }

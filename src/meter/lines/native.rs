@@ -40,7 +40,7 @@ fn captured() -> Stack {
 fn stack_of(thread: u32) -> Stack {
     DEPTH.store(0, SeqCst);
     sender::signal(std::process::id(), thread);
-    let deadline = Instant::now() + Duration::from_secs(1);
+    let deadline = Instant::now() + Duration::from_secs(5);
     while DEPTH.load(SeqCst) == 0 && Instant::now() < deadline {
         std::thread::sleep(Duration::from_micros(100));
     }

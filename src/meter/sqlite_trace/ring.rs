@@ -138,7 +138,8 @@ impl Ring {
     /// Waits until the reader is done with all that has been written.
     pub fn wait_for_reader(&self) {
         let written = self.written.load(Acquire);
-        for _ in (0..MOST_PAUSES).take_while(|_| self.handled.load(Acquire) < written && !self.is_broken.load(Relaxed))
+        for _ in
+            (0..10 * MOST_PAUSES).take_while(|_| self.handled.load(Acquire) < written && !self.is_broken.load(Relaxed))
         {
             usleep(PAUSE_MICROSECONDS);
         }

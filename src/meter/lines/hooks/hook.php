@@ -139,7 +139,8 @@ final class Hook
         foreach ($trace as $depth => $call) {
             if (isset($call['file'], $call['line']) && $call['file'] !== __FILE__) {
                 $function = $trace[$depth + 1]['function'] ?? '';
-                $frames[] = [$call['file'], $call['line'], preg_match('/^(require|include)/', $function) ? '' : $function];
+                $isTopLevel = preg_match('/^(require|include)(_once)?$/', $function);
+                $frames[] = [$call['file'], $call['line'], $isTopLevel ? '' : $function];
             }
         }
         return $frames;
@@ -184,7 +185,8 @@ final class Filter extends \php_user_filter
     private static function rewrite(string $source, string $file): string
     {
         $isOwn = Hook::isOwn($file);
-        if (stripos($source, '__halt_compiler') !== false || !$isOwn && !preg_match('/\b(require|include)/i', $source)) {
+        $needsChange = $isOwn || preg_match('/\b(require|include)/i', $source);
+        if (!$needsChange || stripos($source, '__halt_compiler') !== false) {
             return $source;
         }
         try {

@@ -24,7 +24,7 @@ module Rowgauge
         on_signal(memory)
         previous.call(signal) if previous.respond_to?(:call)
       end
-      log(hook: "ruby", pulse: !memory.nil?)
+      log(hook: "ruby", pulse: !memory.nil?, answers_late: true)
     end
 
     # @param file [String, nil]
@@ -146,13 +146,15 @@ module Rowgauge
       items = value.is_a?(String) ? [] : value.first(16)
       seen = { value => true }.compare_by_identity
       level = value.is_a?(Hash) ? items.flatten(1) : items
+      weight = value.size.to_f / [items.size, 1].max
       total = 6.times.sum do
+        weight *= [1, level.size / 3000.0].max
         level = level.first(3000).reject { |part| shared?(part) || seen.key?(part) || !(seen[part] = true) }
         sizes = level.sum { |part| ObjectSpace.memsize_of(part) }
         level = level.flat_map { |part| ObjectSpace.reachable_objects_from(part) || [] }
-        sizes
+        weight * sizes
       end
-      ObjectSpace.memsize_of(value) + (total.to_f * value.size / [items.size, 1].max)
+      ObjectSpace.memsize_of(value) + total
     end
 
     def shared?(part)
@@ -250,13 +252,5 @@ module Rowgauge
     end
   end
 
-  # A child that is forked has the handler, and must ask for its own pulse.
-  module Forks
-    def _fork
-      super.tap { |pid| Rowgauge.log(hook: "ruby", pulse: SETTINGS.include?('"memory":true')) if pid.zero? }
-    end
-  end
-
-  Process.singleton_class.prepend(Forks)
   start(SETTINGS.include?('"memory":true') ? Memory.new : nil)
 end

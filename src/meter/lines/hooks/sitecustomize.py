@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import atexit
+import dis
 import gc
 import io
 import json
@@ -12,9 +13,9 @@ import signal
 import sys
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import islice, takewhile
+from itertools import chain, compress, islice, starmap, takewhile, tee
 from time import monotonic, thread_time
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -29,6 +30,7 @@ COLLECTIONS = (list, dict, set, deque)
 BUFFERS = (io.StringIO, io.BytesIO)
 # These grow by being replaced, so they are followed by name.
 REPLACED = ("str", "bytes", "tuple", "DataFrame", "Series")
+OPERATORS = ("BINARY_", "INPLACE_", "STORE_SUBSCR", "COMPARE_OP", "LIST_EXTEND", "DICT_UPDATE", "SET_UPDATE")
 OWN_FRAMES = 5
 # A container that no variable of the user's leads to is watched from this length.
 LARGE = 512
@@ -55,7 +57,7 @@ def is_own(file: str) -> bool:
     return not file.startswith(("<", FOLDER)) and not any(part in below for part in SETTINGS["libraries"])
 
 
-def own(frames: list[FrameType]) -> list[FrameType]:
+def own(frames: Iterable[FrameType]) -> list[FrameType]:
     return [frame for frame in frames if is_own(frame.f_code.co_filename)]
 
 
@@ -103,7 +105,9 @@ def suspended_tasks(stacks: dict[int, list[FrameType]]) -> list[list[FrameType]]
     for frames in stacks.values():
         if is_event_loop(frames[-1]):
             runner = frames[-1].f_locals.get("self") or frames[-1].f_locals.get("loop")
-            coroutines = [task.get_coro() for task in sys.modules["asyncio"].all_tasks(getattr(runner, "_loop", runner))]
+            coroutines = [
+                task.get_coro() for task in sys.modules["asyncio"].all_tasks(getattr(runner, "_loop", runner))
+            ]
             tasks += [awaited(coroutine) for coroutine in coroutines if not getattr(coroutine, "cr_running", False)]
     return tasks
 
@@ -146,6 +150,15 @@ def sender(thread: int | None, sockets: list[int]) -> list[FrameType]:
     return only([task for task in tasks if own(task)]) or frames
 
 
+@cache
+def follows_operator(code: CodeType, offset: int) -> bool:
+    """Python lets this thread in only after a call, so what an operator allocates shows on the next line with one."""
+    lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
+    before = [each for each in dis.get_instructions(code) if each.offset < offset]
+    since_call = takewhile(lambda each: not each.opname.startswith("CALL"), reversed(before))
+    return any(each.opname.startswith(OPERATORS) and lines[each.offset] != lines[offset] for each in since_call)
+
+
 def length(value: Any) -> int:
     """Of a dict of collections, the length of all of them. It runs none of the user's code."""
     kind = type(value)
@@ -170,21 +183,32 @@ def size(value: Any) -> float:
     if base is None:
         return length(value) if type(value) in BUFFERS else sys.getsizeof(value)
     count = base.__len__(value)
-    items = list(islice(dict.items(value) if base is dict else base.__iter__(value), 0, 4000, 1 + min(count, 4000) // 16))
-    level, seen, total = [part for item in items for part in item] if base is dict else items, set(), 0
+    items = list(
+        islice(dict.items(value) if base is dict else base.__iter__(value), 0, 4000, 1 + min(count, 4000) // 16)
+    )
+    level, total = list(chain(*items)) if base is dict else items, 0.0
+    weight = count / max(len(items), 1)
+    seen: set[int] = set()
     for _ in range(6):
+        weight *= max(1, len(level) / MOST_VISITED)
         # What many others refer to is not kept alive by an item.
         level = [part for part in level[:MOST_VISITED] if id(part) not in seen and sys.getrefcount(part) < 16]
         level = list({id(part): part for part in level}.values())
         seen.update(map(id, level))
-        total += sum(map(sys.getsizeof, level))
+        total += weight * sum(map(sys.getsizeof, level))
         level = [inner for part in level for inner in parts(part)]
-    return float(sys.getsizeof(value) + total * count / max(len(items), 1))
+    return sys.getsizeof(value) + total
 
 
 def variable(code: CodeType, name: str) -> object:
     frame = next((frame for frames in threads().values() for frame in frames if frame.f_code is code), None)
     return frame and frame.f_locals.get(name)
+
+
+def all_collections() -> Iterator[Any]:
+    """`list` runs this in one turn. If the job had a turn while all objects were held, it could not finish a tuple."""
+    objects, again = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
+    return compress(objects, map(frozenset(COLLECTIONS).__contains__, map(type, again)))
 
 
 def containers(frames: list[FrameType]) -> Iterator[tuple[object, str | None, Callable[[], object]]]:
@@ -211,15 +235,21 @@ def containers(frames: list[FrameType]) -> Iterator[tuple[object, str | None, Ca
         if issubclass(kind, (ModuleType, type)):
             module = value if issubclass(kind, ModuleType) else sys.modules.get(str(vars(value).get("__module__")))
             if type(module) is ModuleType and is_own(vars(module).get("__file__") or "<"):
-                queue.extend((f"{name}.{key}", True, inner) for key, inner in list(vars(value).items()) if key[:2] != "__")
+                queue.extend(
+                    (f"{name}.{key}", True, inner) for key, inner in list(vars(value).items()) if key[:2] != "__"
+                )
         elif issubclass(kind, (*COLLECTIONS, *BUFFERS, bytearray)) and length(value) >= (8 if is_named else LARGE):
             yield id(value), name, partial(lambda held: held, value)
-        elif is_named and kind.__dictoffset__ and is_own(getattr(sys.modules.get(kind.__module__), "__file__", "<") or "<"):
+        elif (
+            is_named
+            and kind.__dictoffset__
+            and is_own(getattr(sys.modules.get(kind.__module__), "__file__", "<") or "<")
+        ):
             queue.extend((f"{name}.{key}", True, inner) for key, inner in list(vars(value).items()))
             queue.append((kind.__name__, True, kind))
         else:
             queue.extend((name, False, inner) for inner in gc.get_referents(value)[:LARGE] if type(inner) is not str)
-    for value in [each for each in gc.get_objects() if type(each) in COLLECTIONS and len(each) >= LARGE]:
+    for value in [each for each in list(all_collections()) if len(each) >= LARGE]:
         yield id(value), None, partial(lambda held: held, value)
 
 
@@ -243,7 +273,8 @@ class Memory:
         self.traced: list[Container] = []
         self.lines: dict[int, Stack] = {}
         self.is_tracing = False
-        self.step = self.lowest = self.events = 0
+        self.last_stack: Stack = ()
+        self.step = self.last_rss = self.lowest = self.events = 0
         self.next_review = self.next_search = self.window_end = 0.0
 
     def sample(self) -> None:
@@ -252,16 +283,19 @@ class Memory:
         in_library = takewhile(lambda frame: not is_own(frame.f_code.co_filename), frames)
         is_importing = any("importlib" in frame.f_code.co_filename for frame in in_library)
         stack, step = () if is_importing else describe(own(frames)[:OWN_FRAMES]), self.step
+        place = [(frame.f_code, frame.f_lasti) for frame in own(frames)[:1]]
         statm = os.pread(descriptor(f"/proc/{os.getpid()}/statm", os.O_RDONLY), 100, 0)
         rss = int(statm.split()[1]) * SETTINGS["page_bytes"]
-        log(rss=rss, step=step, frames=stack)
+        is_jump = stack and stack != self.last_stack and rss > self.last_rss + 2**20
+        log(rss=rss, step=step, frames=() if is_jump and follows_operator(*place[0]) else stack)
+        self.last_stack, self.last_rss = stack, rss
         self.lowest = min(self.lowest, rss)
         self.is_tracing &= monotonic() < self.window_end
         if self.is_tracing or is_importing or monotonic() < self.next_review:
             return
         if rss > self.lowest + 2**19 and monotonic() > self.next_search:
             started, self.lowest = thread_time(), rss
-            for key, name, get in containers(own(sum([*stacks.values(), *suspended_tasks(stacks)[:20]], []))):
+            for key, name, get in containers(own(chain(*stacks.values(), *suspended_tasks(stacks)[:20]))):
                 if key not in self.watched and len(self.watched) < MOST_WATCHED:
                     self.watched[key] = Container(name, get)
             self.next_search = monotonic() + REST * (thread_time() - started)
@@ -278,7 +312,7 @@ class Memory:
                 added = list(container.added.items())
                 log(container=hash(key), variable=container.name, bytes=now * container.item_bytes, added=added)
             # One that nothing else refers to must be free to go.
-            if now < container.length or sys.getrefcount(container.get()) <= 2 and isinstance(key, int):
+            if now < container.length or (isinstance(key, int) and sys.getrefcount(container.get()) <= 2):
                 del self.watched[key]
             container.rises += now > container.length
             container.length = now
@@ -292,7 +326,7 @@ class Memory:
         self.window_end = monotonic() + (0.3 if self.traced else 0.002)
         self.next_review = max(self.next_review, monotonic() + 0.025)
         self.is_tracing = True
-        for frame in own(sum(stacks.values(), [])):
+        for frame in own(chain(*stacks.values())):
             frame.f_trace = frame.f_trace or self.on_event
         _thread.interrupt_main(signal.SIGURG)
 
@@ -347,6 +381,8 @@ def serve(memory: Memory | None, ready: _thread.LockType) -> None:
                 log(answer=question["id"], frames=describe(sender(question["thread"], question["sockets"])))
             if memory:
                 memory.sample()
+        except RuntimeError:
+            continue  # The job changed a container as it was being read.
         except Exception as error:  # noqa: BLE001 - the job goes on, and only the type is sure to hold no value
             log(problem=f"the Python hook met a {type(error).__name__}")
 
@@ -364,7 +400,7 @@ def start() -> None:
     ready.acquire()
 
 
-def chain() -> None:
+def run_hidden() -> None:
     """Runs the `sitecustomize` that this one hides."""
     sys.path[:] = [entry for entry in sys.path if not entry.startswith(FOLDER)]
     ours = sys.modules.pop("sitecustomize")
@@ -377,9 +413,9 @@ def chain() -> None:
         sys.modules.setdefault("sitecustomize", ours)
 
 
-if sys.version_info >= (3, 10):  # noqa: UP036
+if sys.version_info >= (3, 10):
     start()
     os.register_at_fork(after_in_child=start)
 else:
     log(problem="the hook needs Python 3.10 or later")
-chain()
+run_hidden()

@@ -1,0 +1,1 @@
+globalThis.ownHook = 'own hook ran';

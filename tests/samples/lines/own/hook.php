@@ -1,0 +1,2 @@
+<?php
+const OWN_HOOK = 'own hook ran';

@@ -1,0 +1,1 @@
+OWN_HOOK = "own hook ran"

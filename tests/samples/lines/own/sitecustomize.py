@@ -1,0 +1,3 @@
+import sys
+
+setattr(sys, "own_hook", "own hook ran")
