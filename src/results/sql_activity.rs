@@ -17,6 +17,12 @@ pub struct SqlActivity {
     /// The writing transaction that held its row locks the longest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_transaction: Option<WritingTransaction>,
+    /// The one that changed or locked the most rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub largest_transaction: Option<WritingTransaction>,
+    /// How many there were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writing_transactions: Option<u64>,
     /// The longest lock of each kind on each table. None if locks could not be seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub locks: Option<Vec<TableLock>>,
@@ -39,6 +45,9 @@ pub struct Usage {
     /// The tables that were scanned in full for it, with the rows so read. A cascade or trigger may name one that it does not.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub scanned: BTreeMap<String, u64>,
+    /// On PostgreSQL, the pages of the tables that it scanned. Dead rows fill pages, and are not counted as examined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scanned_pages: Option<u64>,
     /// The most parameters that were bound to one call.
     pub most_parameters: u64,
     /// The bytes of its largest call, values included.
@@ -53,7 +62,7 @@ pub struct Usage {
 pub struct WritingTransaction {
     /// From its first write to its end.
     pub seconds: f64,
-    /// The rows that it changed.
+    /// The rows that it changed or locked.
     pub rows: u64,
     /// The statement that changed the most.
     pub statement: String,

@@ -17,12 +17,14 @@ pub fn search(evidence: &Evidence) -> Search {
             (Measure::Bytes, limits.map(|limits| limits.bytes)),
         ];
         let trends = measures.map(|(measure, limit)| (measure, limit, statement.trend(measure)));
+        // The limit that it meets first may be that of the unclear figure.
+        let is_unclear = trends.iter().any(|(.., trend)| trend.follows_rows().is_none());
         let growing = trends.iter().filter(|(.., trend)| trend.follows_rows() == Some(true));
         let with_end = growing.map(|(measure, limit, trend)| {
-            (limit.and_then(|limit| trend.rows_at(limit as f64)), measure, limit, trend)
+            (limit.filter(|_| !is_unclear).and_then(|limit| trend.rows_at(limit as f64)), measure, limit, trend)
         });
         let Some((end, &measure, limit, trend)) = with_end.min_by_key(|(end, ..)| end.unwrap_or(u64::MAX)) else {
-            if trends.iter().any(|(.., trend)| trend.follows_rows().is_none()) {
+            if is_unclear {
                 search.doubt("the growth of the size", statement.text);
             }
             continue;

@@ -6,6 +6,7 @@ use super::series::{StatementSeries, Trend};
 use super::{Evidence, Search, rough_in_unit};
 use crate::results::{
     Blocks, Finding, FindingCost, FindingKind, Growth, Measure, Metric, Point, SqlActivity, TableLock,
+    WritingTransaction,
 };
 
 /// The clock alone shows that a hold grows only if that is this share of the job's time. A busy machine stretches any short one.
@@ -27,7 +28,7 @@ impl Holds {
         let last_seconds = hold(point, sql)?.0;
         Some(Holds {
             seconds: Trend::of_seconds(holds.iter().map(|&(size, (seconds, _))| (size, seconds)).collect()),
-            rows: Trend::of_counts(holds.iter().map(|&(size, (_, rows))| (size, rows)).collect(), 0.0),
+            rows: Trend::of_matches(holds.iter().map(|&(size, (_, rows))| (size, rows)).collect()),
             last_seconds,
             share_of_time: point.counted_seconds.map_or(0.0, |seconds| last_seconds / seconds),
         })
@@ -55,33 +56,47 @@ fn cost(seconds: f64) -> FindingCost {
     }
 }
 
+/// The largest transaction comes first, since a count of rows does not depend on how busy the machine is.
 pub fn long_transaction(evidence: &Evidence) -> Search {
+    let largest = transaction(evidence, |sql| sql.largest_transaction.as_ref());
+    if !largest.found.is_empty() {
+        return largest;
+    }
+    let longest = transaction(evidence, |sql| sql.longest_transaction.as_ref());
+    Search { doubt: largest.doubt.or(longest.doubt), ..longest }
+}
+
+fn transaction(evidence: &Evidence, pick: fn(&SqlActivity) -> Option<&WritingTransaction>) -> Search {
     let mut search = Search::default();
     let holds = Holds::of(evidence, |_, sql| {
-        sql.longest_transaction.as_ref().map(|longest| (longest.seconds, longest.rows as f64))
+        // Which of many chunks is the slowest is chance, so its own rows would jump about.
+        let largest = sql.largest_transaction.as_ref().or(pick(sql))?;
+        Some((pick(sql)?.seconds, largest.rows as f64))
     });
-    let Some((holds, longest)) = holds.zip(evidence.sizes.last().and_then(|(_, sql)| sql.longest_transaction.as_ref()))
-    else {
+    let Some((holds, picked)) = holds.zip(evidence.sizes.last().and_then(|(_, sql)| pick(sql))) else {
         return search;
     };
+    let statement = evidence.statement(&picked.statement);
     // Chunks that grow slower by a repeated scan need that mended, and no more commits.
     let is_scanning = |statement: &StatementSeries| statement.trend(Measure::Examined).growth() == Growth::Quadratic;
-    if holds.rows.follows_rows() == Some(false) && evidence.statement(&longest.statement).is_some_and(is_scanning) {
+    if holds.rows.follows_rows() == Some(false) && statement.is_some_and(is_scanning) {
         return search;
     }
     match holds.forecast(evidence.forecast()) {
         Ok(Some(seconds)) => {
             let who = if evidence.options.on_server { "its row locks" } else { "every other writer out" };
             let summary = format!("One transaction grows with the rows, and keeps {who} until it ends.");
-            let measured = format!("{} changed in {}", units::rows(longest.rows), units::seconds(longest.seconds));
+            let is_read = statement.is_some_and(|statement| statement.starts_with_any(&["SELECT"]));
+            let verb = if is_read { "locked for" } else { "changed in" };
+            let measured = format!("{} {verb} {}", units::rows(picked.rows), units::seconds(picked.seconds));
             search.found.push(Finding {
                 evidence: evidence.at_largest(&format!("{measured},")),
                 cost: cost(seconds),
-                ..evidence.finding(FindingKind::LongTransaction, Some(&longest.statement), summary)
+                ..evidence.finding(FindingKind::LongTransaction, Some(&picked.statement), summary)
             });
         }
         Ok(None) => {}
-        Err(()) => search.doubt("the length of the transaction", &longest.statement),
+        Err(()) => search.doubt("the length of the transaction", &picked.statement),
     }
     search
 }

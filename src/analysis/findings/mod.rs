@@ -108,8 +108,19 @@ impl<'a> Evidence<'a> {
             Some(reason) => Some(format!("its statements were not all measured: {reason}")),
             None if self.sizes.is_empty() => Some("its statements were not measured".into()),
             None if self.sizes.len() < LEAST_SIZES => Some(format!("that takes at least {LEAST_SIZES} sizes")),
+            None if self.has_ever_more_statements() => {
+                Some("it sends more different statements on more rows, so their calls cannot be added up".into())
+            }
             None => None,
         }
+    }
+
+    /// As when the name of a table or column holds a row's key.
+    fn has_ever_more_statements(&self) -> bool {
+        let counts: Vec<_> = self.sizes.iter().map(|(point, sql)| (point.rows, sql.statements.len() as f64)).collect();
+        let is_many =
+            counts.last().is_some_and(|&(rows, count)| count * query_per_row::PAGE_ROWS as f64 >= rows as f64);
+        is_many && Trend::of_counts(counts, 0.0).follows_rows() == Some(true)
     }
 
     fn search(&self, kind: FindingKind) -> Search {
@@ -203,5 +214,7 @@ pub fn conclude(strategy: &mut StrategyResult, options: &RunOptions) {
 
 /// The seconds that a statement takes at the forecast size, if its time follows `trend`.
 fn scaled_seconds(evidence: &Evidence, statement: &StatementSeries, trend: &Trend) -> Option<f64> {
-    Some(rough_in_unit(Metric::Time, statement.last().seconds * trend.factor_at(evidence.forecast())?))
+    // Counting slows a job down, and no statement takes longer than the whole of a timed trial.
+    let whole = evidence.sizes.last()?.0.get(Metric::Time).unwrap_or(f64::INFINITY);
+    Some(rough_in_unit(Metric::Time, statement.last().seconds.min(whole) * trend.factor_at(evidence.forecast())?))
 }

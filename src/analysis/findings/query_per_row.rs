@@ -7,9 +7,15 @@ use super::{Evidence, Search, scaled_seconds};
 use crate::results::{Finding, FindingCost, FindingKind, Measure, Metric};
 
 /// This many rows are a page. Fewer are a few.
-const PAGE_ROWS: u64 = 50;
+pub const PAGE_ROWS: u64 = 50;
 /// A job may send a statement this many times for each of its pages, such as to note its progress.
 const CALLS_FOR_A_PAGE: u64 = 4;
+
+/// Whether it takes a range of keys, and not the rows of one parent.
+fn is_one_chunk(statement: &StatementSeries) -> bool {
+    let text = statement.text.to_ascii_uppercase().replace([' ', '"', '`'], "");
+    ["ID>?", "ID>=?", "IDBETWEEN?"].iter().any(|range| text.contains(range)) && !text.contains("ID=?")
+}
 
 pub fn search(evidence: &Evidence) -> Search {
     let (mut search, Some(&(point, sql))) = (Search::default(), evidence.sizes.last()) else {
@@ -27,10 +33,7 @@ pub fn search(evidence: &Evidence) -> Search {
         // A batch is many calls that wait for no answer. On SQLite, where nothing waits, it is many writes in one transaction.
         let is_batched = match point.get(Metric::RoundTrips) {
             Some(round_trips) if evidence.options.on_server => round_trips * (CALLS_FOR_A_PAGE as f64) < calls as f64,
-            _ => {
-                statement.is_write()
-                    && sql.longest_transaction.as_ref().is_some_and(|longest| longest.rows >= PAGE_ROWS)
-            }
+            _ => statement.is_write() && sql.writing_transactions.unwrap_or(0) * CALLS_FOR_A_PAGE < calls,
         };
         if calls * PAGE_ROWS < point.rows || calls <= CALLS_FOR_A_PAGE * pages || is_batched {
             continue;
@@ -40,10 +43,15 @@ pub fn search(evidence: &Evidence) -> Search {
             Some((true, forecast)) => {
                 let seconds = scaled_seconds(evidence, statement, &trend);
                 let verb = if statement.is_write() { "write" } else { "query" };
-                let summary = format!("It sends a {verb} for each row.");
+                let chunk = Some((statement.last().rows + calls / 2) / calls)
+                    .filter(|&rows| rows > 1 && is_one_chunk(statement));
+                let summary = match chunk {
+                    Some(rows) => format!("It sends a {verb} for every {rows} rows."),
+                    None => format!("It sends a {verb} for each row."),
+                };
                 let time =
                     seconds.map(|seconds| format!(", {} of waiting", units::seconds(seconds))).unwrap_or_default();
-                search.found.push(Finding {
+                let mut finding = Finding {
                     evidence: evidence.at_largest(&format!("{} calls", units::count(calls as f64))),
                     cost: FindingCost {
                         text: format!("{} calls{time}", units::count(forecast)),
@@ -51,7 +59,11 @@ pub fn search(evidence: &Evidence) -> Search {
                         ..FindingCost::default()
                     },
                     ..evidence.finding(FindingKind::QueryPerRow, Some(statement.text), summary)
-                });
+                };
+                if chunk.is_some() {
+                    finding.remedy = "Use chunks of a thousand rows or so.".into();
+                }
+                search.found.push(finding);
             }
             _ if trend.follows_rows().is_none() => search.doubt("the growth of the calls", statement.text),
             _ => {}

@@ -214,11 +214,24 @@ pub fn remedy(
 
 fn for_lock(statement: &str, online: Option<OnlineChanges>) -> &'static str {
     let has = |words: &[&str]| words.iter().any(|word| statement.contains(word));
+    let is = |verbs: &[&str]| verbs.iter().any(|verb| statement.starts_with(verb));
     match online {
-        _ if statement.starts_with("LOCK") => {
-            "Lock only the rows, a chunk at a time: SELECT … FOR UPDATE, in short transactions."
+        _ if is(&["LOCK"]) && (has(&[" IN SHARE MODE"]) || has(&[" READ"]) && !has(&[" WRITE"])) => {
+            "To read one moment's rows, use a REPEATABLE READ transaction, which needs no lock."
         }
-        Some(Concurrently) if statement.starts_with("REFRESH") => "Use REFRESH MATERIALIZED VIEW CONCURRENTLY.",
+        _ if is(&["TRUNCATE"]) => {
+            "Update the rows in place, in chunks; or fill a new table, and swap the two by renaming."
+        }
+        Some(Concurrently) if is(&["REINDEX"]) => "Use REINDEX CONCURRENTLY.",
+        Some(Concurrently) if is(&["VACUUM", "CLUSTER"]) => "Use a plain VACUUM, or rebuild the table with pg_repack.",
+        Some(ByAlgorithm) if is(&["INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD"]) => {
+            "The table's engine has no row locks: convert it to InnoDB, or write in chunks."
+        }
+        _ if is(&["LOCK"]) => "Lock only the rows, a chunk at a time: SELECT … FOR UPDATE, in short transactions.",
+        Some(Concurrently) if is(&["ALTER"]) && has(&[" TYPE "]) => {
+            "Add a column of the new type, fill it in chunks, and swap the two by renaming."
+        }
+        Some(Concurrently) if is(&["REFRESH"]) => "Use REFRESH MATERIALIZED VIEW CONCURRENTLY.",
         Some(Concurrently) if has(&["SET NOT NULL"]) => {
             "First add CHECK (… IS NOT NULL) NOT VALID and validate it, each in a transaction of its own."
         }
@@ -239,9 +252,10 @@ fn for_lock(statement: &str, online: Option<OnlineChanges>) -> &'static str {
 }
 
 /// For a scan that no index was found to end. `unnamed` is its table, if the statement does not name that.
-pub fn for_scan(unnamed: Option<&str>) -> String {
+pub fn for_scan(unnamed: Option<&str>, has_more_calls: bool) -> String {
     match unnamed {
         Some(table) => format!("Index the columns of {table} that the foreign key or trigger looks up."),
+        None if !has_more_calls => "Write its subquery as a JOIN or NOT EXISTS on equal columns, or as a window function.".into(),
         None => "Go on from the last key (WHERE id > ? ORDER BY id), so that no call starts over; or index what it filters on.".into(),
     }
 }

@@ -9,6 +9,8 @@ use crate::results::{Growth, Measure, Point, SqlActivity, Statement, Usage};
 pub const SAMPLING_NOISE: f64 = 0.1;
 /// Larger keys have more digits.
 const WIDER_VALUES: f64 = 0.05;
+/// A small count strays by more than this share, but is then better left unclear.
+const MOST_CHANCE: f64 = 0.1;
 /// A figure that follows the rows rises at least as their square root. A longer number in a statement's text does not.
 const LEAST_POWER: f64 = 0.5;
 
@@ -31,6 +33,13 @@ pub struct Trend {
 impl Trend {
     pub fn of_counts(points: Vec<(u64, f64)>, noise: f64) -> Trend {
         Trend { model: Model::of_counts(&points, noise), points }
+    }
+
+    /// For a count of rows. How many of them match a condition is chance, and strays by the count's square root.
+    pub fn of_matches(points: Vec<(u64, f64)>) -> Trend {
+        let chance = points.last().map_or(0.0, |last| (2.0 / last.1.sqrt()).min(MOST_CHANCE));
+        let as_line = || Model::of_counts(&points, chance).filter(|model| model.growth == Growth::Linear);
+        Trend { model: Model::of_counts(&points, 0.0).or_else(as_line), points }
     }
 
     pub fn of_seconds(points: Vec<(u64, f64)>) -> Trend {
@@ -104,8 +113,13 @@ impl<'a> StatementSeries<'a> {
             Measure::Time => Trend::of_seconds(points),
             Measure::Examined => Trend::of_counts(points, if self.last().calls > 1 { SAMPLING_NOISE } else { 0.0 }),
             Measure::Bytes => Trend::of_counts(points, WIDER_VALUES),
-            _ => Trend::of_counts(points, 0.0),
+            _ => Trend::of_matches(points),
         }
+    }
+
+    pub fn scanned_pages(&self) -> Trend {
+        let points = self.usages.iter().filter_map(|(rows, usage)| Some((*rows, usage.scanned_pages? as f64)));
+        Trend::of_counts(points.collect(), SAMPLING_NOISE)
     }
 
     pub fn summary(&self, line: Option<String>) -> Statement {

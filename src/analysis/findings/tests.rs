@@ -15,6 +15,14 @@ fn activity(statements: impl IntoIterator<Item = (&'static str, Usage)>) -> SqlA
 
 /// Each call is a round trip, unless `calls_in_a_trip` says otherwise.
 fn concluded(memory: Growth, calls_in_a_trip: u64, at: impl Fn(u64) -> SqlActivity) -> StrategyResult {
+    concluded_with(&[(Metric::Rss, memory)], calls_in_a_trip, at)
+}
+
+fn concluded_with(
+    growth: &[(Metric, Growth)],
+    calls_in_a_trip: u64,
+    at: impl Fn(u64) -> SqlActivity,
+) -> StrategyResult {
     let point = |rows| {
         let sql = at(rows);
         let trips = sql.statements.values().map(|usage| usage.calls).sum::<u64>() / calls_in_a_trip;
@@ -23,7 +31,7 @@ fn concluded(memory: Growth, calls_in_a_trip: u64, at: impl Fn(u64) -> SqlActivi
     };
     let mut strategy = StrategyResult {
         points: SIZES.map(point).into(),
-        growth: [(Metric::Rss, memory)].into(),
+        growth: growth.iter().copied().collect(),
         ..StrategyResult::default()
     };
     let options = RunOptions {
@@ -143,4 +151,95 @@ fn a_job_that_matches_no_row_or_a_fixed_number_has_shown_nothing() {
     assert!(shown_nothing(|rows| usage(1, 0, rows)).unwrap().contains("no rows"));
     assert!(shown_nothing(|_| usage(1, 100, 100)).unwrap().contains("no more work"));
     assert_eq!(shown_nothing(|rows| usage(1, 1, rows)), None);
+}
+
+fn transaction(statement: &str, rows: u64, seconds: f64) -> Option<WritingTransaction> {
+    Some(WritingTransaction { seconds, rows, statement: statement.into() })
+}
+
+#[test]
+fn a_slow_small_transaction_neither_hides_a_growing_one_nor_passes_for_one() {
+    let hidden = concluded(Growth::Flat, 1, |rows| SqlActivity {
+        longest_transaction: transaction("UPDATE progress", 1, 0.5),
+        largest_transaction: transaction("UPDATE page", rows, rows as f64 / 1e6),
+        ..in_chunks(rows, 500)
+    });
+    assert_eq!(found(&hidden), [(FindingKind::LongTransaction, "UPDATE page")]);
+    let by_chance = concluded(Growth::Flat, 1, |rows| SqlActivity {
+        longest_transaction: transaction("UPDATE page", if rows == 64_000 { 500 } else { 1 }, 0.01),
+        largest_transaction: transaction("UPDATE page", 500, 0.004),
+        ..in_chunks(rows, 500)
+    });
+    assert_eq!(found(&by_chance), []);
+}
+
+#[test]
+fn small_chunks_are_told_to_be_larger() {
+    let at = |rows| activity([("SELECT a FROM t WHERE id > ? LIMIT ?", usage(rows / 20, rows, rows))]);
+    let finding = &concluded(Growth::Flat, 1, at).findings[0];
+    assert!(finding.summary.contains("every 20 rows") && finding.remedy.contains("a thousand rows"), "{finding:?}");
+}
+
+#[test]
+fn a_different_statement_for_each_row_is_undecided() {
+    let strategy = concluded(Growth::Flat, 1, |rows| SqlActivity {
+        statements: (0..rows / 40).map(|key| (format!("SELECT a FROM t_{key}"), usage(1, 1, 1))).collect(),
+        ..activity([])
+    });
+    assert!(strategy.undecided[&FindingKind::QueryPerRow].contains("different statements"));
+}
+
+#[test]
+fn a_scan_is_timed_by_its_work_only_where_that_fills_its_calls() {
+    let scan = |calls: fn(u64) -> u64, share: u64| {
+        let at = |rows| Usage { seconds: 1.0, ..usage(calls(rows), 100 * calls(rows), rows * rows / share) };
+        concluded(Growth::Flat, 1, |rows| activity([("SELECT a", at(rows))])).findings.remove(0)
+    };
+    let (slight, single) = (scan(|rows| rows / 500, 100_000), scan(|_| 1, 1));
+    assert!(slight.cost.text.contains("over") && slight.cost.seconds < Some(100.0), "{slight:?}");
+    assert!(single.cost.seconds > Some(5000.0) && single.remedy.contains("subquery"), "{single:?}");
+}
+
+#[test]
+fn a_lock_gets_the_remedy_of_its_statement() {
+    use rowgauge_io::db::OnlineChanges::{ByAlgorithm, Concurrently};
+    for (statement, online, part) in [
+        ("LOCK TABLES t READ", ByAlgorithm, "REPEATABLE READ"),
+        ("LOCK TABLES t READ, u WRITE", ByAlgorithm, "FOR UPDATE"),
+        ("UPDATE t SET a = ?", ByAlgorithm, "InnoDB"),
+        ("VACUUM FULL t", Concurrently, "pg_repack"),
+        ("REINDEX TABLE t", Concurrently, "REINDEX CONCURRENTLY"),
+        ("TRUNCATE t", Concurrently, "new table"),
+        ("ALTER TABLE t ALTER a TYPE bigint", Concurrently, "new type"),
+    ] {
+        assert!(remedies::remedy(FindingKind::TableLock, None, statement, Some(online)).contains(part), "{statement}");
+    }
+}
+
+#[test]
+fn work_that_grows_with_the_square_never_passes() {
+    let growth = [(Metric::Rss, Growth::Flat), (Metric::DbWork, Growth::Quadratic)];
+    let at = |rows| activity([("SELECT next", usage(rows / 2000, rows, 2 * rows + rows * rows / 800_000))]);
+    assert_eq!(found(&concluded_with(&growth, 1, at)), [(FindingKind::RepeatedScan, "SELECT next")]);
+    assert!(concluded_with(&growth, 1, |rows| in_chunks(rows, 500)).undecided.contains_key(&FindingKind::RepeatedScan));
+}
+
+#[test]
+fn a_list_of_the_rows_that_match_by_chance_meets_the_limit_of_parameters() {
+    let strategy = concluded(Growth::Flat, 1, |rows| {
+        let matches = [470, 953, 1947, 3936, 7973][(rows / SIZES[0]).ilog2() as usize];
+        activity([("SELECT list", Usage { most_parameters: matches, most_bytes: 2 * matches, ..usage(1, 1, rows) })])
+    });
+    assert_eq!(found(&strategy), [(FindingKind::GrowingStatement, "SELECT list")]);
+    assert!(strategy.findings[0].summary.contains("parameters"), "{:?}", strategy.findings);
+}
+
+#[test]
+fn a_search_that_passes_dead_rows_is_found_by_its_pages() {
+    let with_pages = |pages: fn(u64) -> u64| {
+        let at = |rows| Usage { scanned_pages: Some(pages(rows)), ..usage(rows / 500, rows, rows) };
+        concluded(Growth::Flat, 1, |rows| activity([("SELECT next", at(rows))]))
+    };
+    assert_eq!(found(&with_pages(|rows| rows / 500 * rows / 200)), [(FindingKind::RepeatedScan, "SELECT next")]);
+    assert_eq!(found(&with_pages(|rows| rows / 10)), []);
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use twox_hash::XxHash3_128;
 
-use super::effect::Effect;
 use super::hook::LAP;
+use super::names::Names;
 use super::ring::{self, Record, flag, kind};
 use super::scans::Scans;
 use crate::meter::lines::Collector;
-use crate::meter::statements::{Ledger, StatementId, Syntax, Transactions, normalize};
+use crate::meter::statements::{Effect, Ledger, StatementId, Transactions};
 use crate::results::{Blocks, SqlActivity};
 
 const MOST_CACHED: usize = 10_000;
@@ -23,6 +23,7 @@ pub struct Calls {
     pub ledger: Ledger,
     pub seen: Seen,
     lines: Option<Arc<Collector>>,
+    names: Names,
     scans: Scans,
     origin: u64,
     /// By the hash of the SQL, so that SQL which comes again is not read again.
@@ -75,8 +76,9 @@ struct Connection {
 }
 
 impl Calls {
-    pub fn new(lines: Option<Arc<Collector>>) -> Calls {
+    pub fn new(names: Names, lines: Option<Arc<Collector>>) -> Calls {
         Calls {
+            names,
             lines,
             ledger: Ledger::default(),
             seen: Seen::default(),
@@ -119,7 +121,7 @@ impl Calls {
                     self.statements.clear();
                 }
                 let statement = self.statements.entry(XxHash3_128::oneshot(&sql)).or_insert_with(|| {
-                    let text = normalize(Syntax::Sqlite, &sql);
+                    let text = self.names.text_of(&sql);
                     Arc::new(Statement { id: self.ledger.statement(&text), effect: Effect::of(&text) })
                 });
                 self.ledger.call(statement.id, record.parameters.into(), sql.len() as u64);

@@ -3,8 +3,8 @@
 //! `hook` runs in the job: compiled in for our own process, and as a preloaded library for a command.
 
 mod calls;
-mod effect;
 pub mod hook;
+mod names;
 // Only build.rs compiles it for use.
 #[cfg(all(clippy, target_os = "linux"))]
 mod preload;
@@ -31,6 +31,7 @@ use rowgauge_io::error::{Error, OnPath, Result};
 use tempfile::TempDir;
 
 use self::calls::Calls;
+use self::names::Names;
 use self::ring::{MOST_TEXT, Ring};
 use super::file_watch::FileWatch;
 use super::lines::Collector;
@@ -70,7 +71,9 @@ impl SqliteTrace {
         let ring = CString::new(path.as_os_str().as_bytes()).ok().and_then(|path| Ring::map(&path));
         let ring = ring.ok_or_else(|| Error::unavailable(format!("cannot map {}", path.display())))?;
         ring.holds_calls.store(lines.is_some(), Relaxed);
-        let (mut calls, mut watch) = (Calls::new(lines), FileWatch::start(&file));
+        // The schema is read first, so that the watch sees only the job.
+        let mut calls = Calls::new(Names::of(&file), lines);
+        let mut watch = FileWatch::start(&file);
         let (running, ended) = mpsc::channel();
         let delivered_rows = Arc::new(AtomicU64::new(0));
         let so_far = delivered_rows.clone();

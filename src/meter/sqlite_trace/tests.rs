@@ -215,7 +215,7 @@ fn what_could_not_be_traced_is_not_measured() {
 
 #[test]
 fn steps_are_right_past_the_32_bits_of_sqlites_counter() {
-    let (mut calls, mut counter) = (Calls::new(None), 0u64);
+    let (mut calls, mut counter) = (Calls::new(Names::of(Path::new("absent.db")), None), 0u64);
     let all_steps = [4_294_967_000, 500, 9_000_000_123];
     for steps in all_steps {
         let record = |kind, counter: u64| ring::Record { kind, steps: counter as u32, ..Default::default() };
@@ -226,4 +226,16 @@ fn steps_are_right_past_the_32_bits_of_sqlites_counter() {
         calls.take(&record(ring::kind::END, counter), &[]);
     }
     assert_eq!(calls.finish(Path::new("")).statements[ALL].examined, Some(all_steps.iter().sum()));
+}
+
+#[test]
+fn a_string_in_double_quotes_is_a_value() {
+    let traced = python(
+        r#"for word in ['secret', 'other']: db.execute(f'SELECT "Name", "{word}" FROM "customers" c WHERE "c"."id" IS "{word}"')
+db.execute('CREATE TABLE "new" ("a" TEXT DEFAULT "secret", b)')
+db.execute('SELECT coalesce("a", "secret") AS "x" FROM new WHERE "b" = "secret" ORDER BY "x"')"#,
+    );
+    assert_eq!(traced.of(r#"SELECT "Name", ? FROM "customers" c WHERE "c"."id" IS ?"#).calls, 2);
+    traced.of(r#"CREATE TABLE "new" ("a" TEXT DEFAULT ?, b)"#);
+    traced.of(r#"SELECT coalesce("a", ?) AS "x" FROM new WHERE "b" = ? ORDER BY "x""#);
 }

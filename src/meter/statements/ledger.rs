@@ -24,6 +24,8 @@ struct Entries {
     text_bytes: usize,
     not_measured: Option<String>,
     longest_transaction: Option<WritingTransaction>,
+    largest_transaction: Option<WritingTransaction>,
+    writing_transactions: Option<u64>,
     locks: Option<BTreeMap<(String, Blocks), TableLock>>,
     delivered_rows: u64,
 }
@@ -105,9 +107,13 @@ impl Ledger {
 
     pub(super) fn transaction(&self, held: Duration, rows: u64, statement: StatementId) {
         let (mut entries, seconds) = (self.entries(), held.as_secs_f64());
+        let this = |entries: &Entries| Some(WritingTransaction { seconds, rows, statement: entries.text(statement) });
+        *entries.writing_transactions.get_or_insert(0) += 1;
         if entries.longest_transaction.as_ref().is_none_or(|longest| longest.seconds < seconds) {
-            entries.longest_transaction =
-                Some(WritingTransaction { seconds, rows, statement: entries.text(statement) });
+            entries.longest_transaction = this(&entries);
+        }
+        if entries.largest_transaction.as_ref().is_none_or(|largest| largest.rows < rows) {
+            entries.largest_transaction = this(&entries);
         }
     }
 
@@ -130,6 +136,8 @@ impl Ledger {
             statements: called.map(|(text, usage)| (text.to_string(), usage.clone())).collect(),
             not_measured: entries.not_measured.clone(),
             longest_transaction: entries.longest_transaction.clone(),
+            largest_transaction: entries.largest_transaction.clone(),
+            writing_transactions: entries.writing_transactions,
             locks: entries.locks.as_ref().map(|locks| locks.values().cloned().collect()),
         }
     }

@@ -1,6 +1,6 @@
 //! A statement's text: its SQL with the values taken out, and with whatever repeats for each value folded.
 
-use super::lexer::{Lexer, Syntax, Token};
+use super::lexer::Token;
 
 /// Longer texts are cut, and so may stand for several statements.
 const LONGEST_TEXT: usize = 64 * 1024;
@@ -8,6 +8,8 @@ const LONGEST_TEXT: usize = 64 * 1024;
 const REPEATERS: [&str; 3] = ["WHEN", "OR", "UNION"];
 /// How many of them one repeated part may hold.
 const REPEATERS_IN_A_PART: usize = 8;
+/// A longer run of values, as in MySQL's `FIELD(id, ?, ?, ?)`, is cut short of this many.
+const VALUES_IN_A_RUN: usize = 8;
 /// These statements name a cursor, savepoint or prepared statement, which drivers number.
 const NAMING_VERBS: [&str; 10] =
     ["DECLARE", "FETCH", "MOVE", "CLOSE", "SAVEPOINT", "RELEASE", "ROLLBACK", "PREPARE", "EXECUTE", "DEALLOCATE"];
@@ -19,12 +21,18 @@ pub fn is_among(word: impl AsRef<[u8]>, words: &[&str]) -> bool {
     words.iter().any(|other| word.as_ref().eq_ignore_ascii_case(other.as_bytes()))
 }
 
-/// The text of one statement.
-pub fn normalize(syntax: Syntax, sql: &[u8]) -> String {
-    let (mut lexer, mut text) = (Lexer::new(syntax), Text::default());
-    lexer.feed(sql, &mut |token, _| text.push(token));
-    lexer.finish(&mut |token, _| text.push(token));
-    text.finish()
+/// Where the value starts, if the text is one setting. There a bare or quoted word is a value too, and may be a key.
+fn value_of_setting(text: &str) -> Option<usize> {
+    if !is_among(text.split(' ').next()?, &["SET", "PRAGMA"]) {
+        return None;
+    }
+    let start = text
+        .find('=')
+        .map(|at| at + "=".len())
+        .or_else(|| Some(text.to_ascii_uppercase().find(" TO ")? + " TO".len()))?;
+    let value = text[start..].trim_start();
+    let is_more = value.contains(['=', '(', '@']) || text.to_ascii_uppercase().starts_with("SET STATEMENT ");
+    (!is_more).then_some(text.len() - value.len())
 }
 
 /// The last token that was kept, as far as it bears on the next.
@@ -71,7 +79,10 @@ pub struct Text {
 impl Text {
     pub fn finish(self) -> String {
         let text = String::from_utf8_lossy(&self.text);
-        text.trim_end_matches([';', ' ']).to_owned() + if self.is_cut { " …" } else { "" }
+        match value_of_setting(&text) {
+            Some(start) => format!("{}?", &text[..start]),
+            None => text.trim_end_matches([';', ' ']).to_owned() + if self.is_cut { " …" } else { "" },
+        }
     }
 
     pub fn push(&mut self, token: Token) {
@@ -117,6 +128,11 @@ impl Text {
 
     fn value(&mut self) {
         self.write(b"?", Last::Value);
+        for next in [&b", ?"[..], b",?"] {
+            if self.text.rchunks(next.len()).take_while(|end| *end == next).count() == VALUES_IN_A_RUN {
+                self.text.truncate(self.text.len() - next.len());
+            }
+        }
     }
 
     fn word(&mut self, word: &[u8]) {
@@ -196,10 +212,15 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
+    use super::super::lexer::{Lexer, Syntax};
     use super::*;
 
     const POSTGRES: Syntax = Syntax::Postgres { backslashes: false };
     const MYSQL: Syntax = Syntax::Mysql { backslashes: true };
+
+    fn normalize(syntax: Syntax, sql: &[u8]) -> String {
+        in_pieces(syntax, &[sql])
+    }
 
     fn in_pieces(syntax: Syntax, pieces: &[&[u8]]) -> String {
         let (mut lexer, mut text) = (Lexer::new(syntax), Text::default());
@@ -231,6 +252,10 @@ mod tests {
                 "SELECT [a b], x'00' FROM t WHERE a = :a AND b = ?2",
                 "SELECT [a b], ? FROM t WHERE a = ? AND b = ?",
             ),
+            (POSTGRES, "SET app.token TO \"secret\";", "SET app.token TO ?"),
+            (POSTGRES, "SET search_path = acme, public", "SET search_path = ?"),
+            (MYSQL, "SET @a = ROW_COUNT()", "SET @a = ROW_COUNT()"),
+            (Syntax::Sqlite, "PRAGMA key=secret", "PRAGMA key=?"),
             (Syntax::Sqlite, "SELECT 'never closed", "SELECT ?"),
         ] {
             assert_eq!(normalize(syntax, sql.as_bytes()), text);
@@ -265,6 +290,8 @@ mod tests {
                 assert_eq!(normalize(POSTGRES, sql.as_bytes()), text, "with {count}");
             }
         }
+        let arguments = |count| normalize(MYSQL, format!("ORDER BY FIELD(id{})", ", 1".repeat(count)).as_bytes());
+        assert_eq!(arguments(20), arguments(20_000));
         assert_eq!(
             normalize(POSTGRES, b"a IN ((SELECT b FROM t WHERE c IN (1)))"),
             "a IN ((SELECT b FROM t WHERE c IN (…)))"

@@ -116,8 +116,11 @@ impl Recorder {
 
     pub fn finish(&self) -> Recorded {
         for (statement, sampler) in self.samplers().drain() {
-            if let Some(Work { examined, scanned }) = sampler.estimate() {
-                self.ledger.update(statement, |usage| (usage.examined, usage.scanned) = (Some(examined), scanned));
+            if let Some(Work { examined, scanned, scanned_pages }) = sampler.estimate() {
+                self.ledger.update(statement, |usage| {
+                    (usage.examined, usage.scanned) = (Some(examined), scanned);
+                    usage.scanned_pages = (scanned_pages > 0).then_some(scanned_pages);
+                });
             }
         }
         let sql = self.ledger.finish();

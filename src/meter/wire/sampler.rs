@@ -17,6 +17,7 @@ pub struct Work {
     pub examined: u64,
     /// The rows read from each table by scanning it.
     pub scanned: BTreeMap<String, u64>,
+    pub scanned_pages: u64,
 }
 
 #[derive(Default)]
@@ -58,6 +59,7 @@ impl Sampler {
             sample = own.as_ref().unwrap_or(sample);
             unsampled += if own.is_none() { end - start } else { 0 };
             add(&mut total.examined, sample.examined);
+            add(&mut total.scanned_pages, sample.scanned_pages);
             sample.scanned.iter().for_each(|(table, &rows)| add(total.scanned.entry(table.clone()).or_default(), rows));
         }
         (unsampled <= self.runs / 2).then_some(total)

@@ -174,6 +174,11 @@ impl Words {
     pub fn has(&self, any_of: &[&str]) -> bool {
         any_of.iter().any(|words| self.find(words).is_some())
     }
+
+    /// Whether it locks the rows that it reads.
+    pub fn locks_rows(&self) -> bool {
+        self.has(&["for update", "for no key update", "for share", "lock in share mode"])
+    }
 }
 
 /// A name without its quotes, or None if it has none.

@@ -1,6 +1,5 @@
 //! Books one session's statements, and follows its transactions and table locks.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +7,8 @@ use mysql_common::constants::StatusFlags;
 
 use super::packets::Completion;
 use super::statement::{Kind, Statement};
-use crate::meter::statements::Transactions;
-use crate::meter::wire::recorder::{Gap, Names, Recorder};
+use crate::meter::statements::{TemporaryTables, Transactions};
+use crate::meter::wire::recorder::{Gap, Recorder};
 use crate::results::Blocks;
 
 /// After this error the whole transaction has been rolled back.
@@ -22,13 +21,13 @@ pub struct Books {
     transactions: Transactions,
     /// Those of LOCK TABLES, which outlast transactions.
     table_locks: Transactions,
-    temporary_tables: Names<String, ()>,
+    temporary_tables: TemporaryTables,
 }
 
 impl Books {
     pub fn new(recorder: Arc<Recorder>, copies_online: bool) -> Books {
         let (transactions, table_locks) = Default::default();
-        Books { recorder, copies_online, transactions, table_locks, temporary_tables: Names(HashMap::new()) }
+        Books { recorder, copies_online, transactions, table_locks, temporary_tables: TemporaryTables::default() }
     }
 
     /// Books one answer, which has returned `rows`. `ending` is how it ended, or the number of its error.
@@ -52,7 +51,8 @@ impl Books {
             self.table_locks.end(ledger, start);
         }
         let rows_changed = match kind {
-            Kind::Write(_) => rows,
+            Kind::Write(_) if self.temporary_tables.are_written_by(ledger, id) => 0,
+            Kind::Write(_) | Kind::Select { locks_rows: true, .. } => rows,
             Kind::Call => affected,
             _ => 0,
         };
@@ -65,11 +65,11 @@ impl Books {
         };
         match kind {
             Kind::Write(Some((table, blocks))) => lock_meanwhile(table, *blocks),
-            Kind::Alter { table, blocks } if !self.temporary_tables.0.contains_key(table) => {
+            Kind::Alter { table, blocks } if !self.temporary_tables.has(table) => {
                 let by_copying = (affected > 0 && !self.copies_online).then_some(Blocks::Writers);
                 blocks.or(by_copying).into_iter().for_each(|blocks| lock_meanwhile(table, blocks));
             }
-            Kind::CreateTemporary { table } => self.temporary_tables.insert(table.clone(), ()),
+            Kind::Temporary | Kind::Definition => self.temporary_tables.follow(ledger, id),
             Kind::LockTables(locks) => {
                 locks.iter().for_each(|(table, blocks)| self.table_locks.holds_lock(table, *blocks, id, start));
             }
@@ -89,6 +89,6 @@ impl Books {
     pub fn end(&mut self, now: Duration) {
         self.transactions.end(&self.recorder.ledger, now);
         self.table_locks.end(&self.recorder.ledger, now);
-        self.temporary_tables.0.clear();
+        self.temporary_tables = TemporaryTables::default();
     }
 }

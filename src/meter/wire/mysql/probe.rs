@@ -74,7 +74,7 @@ impl Probes {
     pub fn ran(&mut self, statement: &Statement, has_warnings: bool) {
         self.has_warnings = has_warnings || self.has_warnings && !statement.clears_warnings;
         self.follows_set_next = matches!(statement.kind, Kind::SetsNext);
-        if let Kind::Select { counts_found_rows } = statement.kind {
+        if let Kind::Select { counts_found_rows, .. } = statement.kind {
             self.has_found_rows = counts_found_rows;
         }
     }

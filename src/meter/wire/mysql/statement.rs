@@ -23,6 +23,7 @@ pub struct Statement {
 pub enum Kind {
     Select {
         counts_found_rows: bool,
+        locks_rows: bool,
     },
     /// With the lock that it takes on a table that has no row locks.
     Write(Option<(String, Blocks)>),
@@ -34,9 +35,8 @@ pub enum Kind {
         table: String,
         blocks: Option<Blocks>,
     },
-    CreateTemporary {
-        table: String,
-    },
+    /// It creates or drops a temporary table, and does not commit.
+    Temporary,
     LockTables(Vec<(String, Blocks)>),
     UnlockTables,
     Begin,
@@ -69,7 +69,7 @@ pub fn classify(sql: &Sql, tables: &Tables, recorder: &Recorder) -> Statement {
     let kind = match first {
         "with" if words.has(&["delete"]) || words.has(&["update"]) && words.has(&["set"]) => Kind::Write(None),
         "select" | "with" | "values" | "table" => {
-            Kind::Select { counts_found_rows: words.has(&["sql_calc_found_rows"]) }
+            Kind::Select { counts_found_rows: words.has(&["sql_calc_found_rows"]), locks_rows: words.locks_rows() }
         }
         "insert" | "replace" | "update" | "delete" | "load" => Kind::Write(write_lock(sql, first, tables)),
         "execute" => Kind::Write(None),
@@ -80,8 +80,7 @@ pub fn classify(sql: &Sql, tables: &Tables, recorder: &Recorder) -> Statement {
         "lock" => Kind::LockTables(sql.head.split(|token| token == ",").map(table_lock).collect()),
         "unlock" => Kind::UnlockTables,
         "set" if words.has(&["transaction", "insert_id"]) => Kind::SetsNext,
-        "create" if words.has(&["temporary"]) => Kind::CreateTemporary { table: table_after(sql, &["table"]) },
-        "drop" if words.has(&["temporary"]) => Kind::Other,
+        "create" | "drop" if words.has(&["temporary"]) => Kind::Temporary,
         "alter" | "create" | "drop" | "truncate" | "rename" => definition(sql, &words),
         _ => Kind::Other,
     };

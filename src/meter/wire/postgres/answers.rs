@@ -8,7 +8,7 @@ use super::awaited::{Awaited, Call, Queue, Run};
 use super::messages::{self, HEADER, message};
 use super::probe::Reading;
 use super::statement::Kind;
-use crate::meter::statements::{Transactions, is_among};
+use crate::meter::statements::{TemporaryTables, Transactions, is_among};
 use crate::meter::wire::frames::{Fields, Frames, Part};
 use crate::meter::wire::recorder::{Gap, Recorder};
 use crate::results::Blocks;
@@ -50,6 +50,7 @@ pub struct Answers {
     before: Reading,
     reading: Reading,
     transactions: Transactions,
+    temporary_tables: TemporaryTables,
     /// The names that locked tables had at first, by their ids.
     locked: HashMap<u64, String>,
     /// The time that probes have taken. The session's clock leaves it out.
@@ -72,6 +73,7 @@ impl Answers {
             before: Reading::default(),
             reading: Reading::default(),
             transactions: Transactions::default(),
+            temporary_tables: TemporaryTables::default(),
             locked: HashMap::new(),
             paused: Duration::ZERO,
             last_end: Duration::ZERO,
@@ -191,9 +193,9 @@ impl Answers {
         if let Some(sample) = answered.run.sample {
             let (work, changed) = reading.work_since(&self.before);
             self.recorder.examined(sample, work);
-            // A function or a trigger may change rows that the answer does not count.
-            if answered.rows_changed == 0 && !matches!(answered.run.statement.kind, Kind::Definition { .. }) {
-                answered.rows_changed = changed;
+            // A WITH clause, a function, a trigger or a cascade may change rows that the answer does not count.
+            if !matches!(answered.run.statement.kind, Kind::Definition { .. }) {
+                answered.rows_changed = answered.rows_changed.max(changed);
             }
         }
         // The answers to a batch of statements arrive together, so there only the server can tell when each ended.
@@ -219,12 +221,14 @@ impl Answers {
         self.last_end = end.max(start);
         self.count(run.call);
         self.recorder.ledger.answer(statement.id, answered.rows, self.last_end - start);
-        self.transactions.ran(statement.id, start, answered.rows_changed);
+        let is_private = self.temporary_tables.are_written_by(&self.recorder.ledger, statement.id);
+        self.transactions.ran(statement.id, start, if is_private { 0 } else { answered.rows_changed });
         locks.iter().for_each(|(table, blocks)| self.transactions.holds_lock(table, *blocks, statement.id, start));
         match &statement.kind {
             Kind::Locks(tables, blocks) => {
                 tables.iter().for_each(|table| self.transactions.holds_lock(table, *blocks, statement.id, start));
             }
+            Kind::Definition { .. } => self.temporary_tables.follow(&self.recorder.ledger, statement.id),
             Kind::EndsTransaction => self.end_transaction(self.last_end),
             _ => {}
         }

@@ -38,8 +38,9 @@ impl Probe {
             Probe::Work => {
                 "SELECT * FROM (SELECT oid, relname, relkind, pg_stat_get_xact_tuples_returned(oid) AS examined, \
                     pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid) \
-                        + pg_stat_get_xact_tuples_deleted(oid) AS changed \
-                 FROM pg_catalog.pg_class WHERE oid >= 16384) rowgauge WHERE examined + changed > 0"
+                        + pg_stat_get_xact_tuples_deleted(oid) AS changed, \
+                    pg_stat_get_xact_numscans(oid) AS scans, pg_stat_get_xact_blocks_fetched(oid) AS pages \
+                 FROM pg_catalog.pg_class WHERE oid >= 16384) rowgauge WHERE examined + changed + scans + pages > 0"
             }
             // The row for a table's `ctid` is written once, so its age tells whether this transaction made the table.
             Probe::Locks => {
@@ -83,11 +84,14 @@ pub fn around(reads_work: bool, reads_locks: bool) -> [Vec<Probe>; 2] {
     }
 }
 
+#[derive(Default)]
 struct Relation {
     /// None for an index, or for what holds a table's long values.
     table: Option<String>,
     examined: u64,
     changed: u64,
+    scans: u64,
+    pages: u64,
 }
 
 /// What the probes on one side of a statement said.
@@ -116,8 +120,11 @@ impl Reading {
             Probe::Work => {
                 let (id, name, kind) = (text()?.parse().ok()?, text()?, text()?);
                 let table = ["r", "m"].contains(&&*kind).then(|| name.into());
-                self.relations
-                    .insert(id, Relation { table, examined: text()?.parse().ok()?, changed: text()?.parse().ok()? });
+                let [examined, changed, scans, pages] = [(); 4].map(|()| text()?.parse().ok());
+                self.relations.insert(
+                    id,
+                    Relation { table, examined: examined?, changed: changed?, scans: scans?, pages: pages? },
+                );
             }
             Probe::Locks => {
                 let (id, table, mode) = (text()?.parse().ok()?, text()?.into(), text()?);
@@ -144,12 +151,16 @@ impl Reading {
     /// Also returns the rows that were changed.
     pub fn work_since(&self, before: &Reading) -> (Work, u64) {
         let (mut work, mut changed) = (Work::default(), 0u64);
+        let untouched = Relation::default();
         for (id, now) in &self.relations {
-            let then = before.relations.get(id).map_or((0, 0), |then| (then.examined, then.changed));
-            let examined = now.examined.saturating_sub(then.0);
+            let then = before.relations.get(id).unwrap_or(&untouched);
+            let examined = now.examined.saturating_sub(then.examined);
             work.examined = work.examined.saturating_add(examined);
             let Some(table) = &now.table else { continue };
-            changed = changed.saturating_add(now.changed.saturating_sub(then.1));
+            changed = changed.saturating_add(now.changed.saturating_sub(then.changed));
+            if now.scans > then.scans {
+                work.scanned_pages = work.scanned_pages.saturating_add(now.pages.saturating_sub(then.pages));
+            }
             if examined > 0 {
                 let scanned = work.scanned.entry(table.clone()).or_default();
                 *scanned = scanned.saturating_add(examined);

@@ -17,6 +17,7 @@ pub struct Statement {
 pub enum Kind {
     /// It reads or changes rows, and can share its transaction with probes.
     Query {
+        /// Or locks the rows that it reads.
         writes: bool,
     },
     /// It defines or empties something, and can share its transaction with probes.
@@ -111,7 +112,8 @@ fn query(words: &Words) -> Kind {
         || words.has(&["insert into", "delete from", "merge into"]) || words.has(&["update"]) && words.has(&["set"]);
     Kind::Query {
         writes: matches!(words.first(), "insert" | "update" | "delete" | "merge")
-            || words.first() == "with" && has_write(),
+            || words.first() == "with" && has_write()
+            || words.locks_rows(),
     }
 }
 

@@ -6,6 +6,8 @@ use crate::results::{Blocks, SqlActivity, Usage};
 on!([postgres mysql]: calls_and_rows_are_counted, prepared_statements_are_counted, a_refused_call_counts);
 on!([postgres mysql]: a_rising_cost_is_followed, the_longest_transaction_is_found, long_messages_pass);
 on!([postgres mysql]: the_job_sees_no_probe, our_own_client_is_read, a_client_may_vanish);
+on!([postgres mysql]: locked_rows_count_and_temporary_ones_do_not);
+on!([postgres]: a_write_inside_a_query_counts, a_scan_of_dead_rows_shows_in_its_pages);
 on!([postgres]: cursors_are_booked_to_their_queries, a_cascade_names_what_it_scans, a_migration_shows_its_locks);
 on!([postgres]: the_extended_protocol_is_followed);
 on!([mysql]: table_locks_are_found, files_cursors_and_procedures_are_followed);
@@ -125,6 +127,32 @@ fn the_longest_transaction_is_found(site: &Site) {
     let longest = relayed.finish().0.sql.longest_transaction.unwrap();
     assert_eq!((longest.rows, &*longest.statement), (10, "UPDATE t SET n = n + ? WHERE id <= ?"));
     assert!(longest.seconds >= 0.2);
+}
+
+fn locked_rows_count_and_temporary_ones_do_not(site: &Site) {
+    fill(site);
+    let relayed = site.relay();
+    relayed.script(
+        "CREATE TEMPORARY TABLE mine AS SELECT id FROM t; UPDATE mine SET id = id + 1;
+         BEGIN; SELECT id FROM t WHERE id <= 20 FOR UPDATE; COMMIT; DELETE FROM t WHERE id = 1;",
+    );
+    let sql = relayed.finish().0.sql;
+    assert_eq!((sql.largest_transaction.unwrap().rows, sql.writing_transactions), (20, Some(2)));
+}
+
+fn a_write_inside_a_query_counts(site: &Site) {
+    fill(site);
+    let relayed = site.relay();
+    relayed.script("WITH done AS (UPDATE t SET n = 0 RETURNING id) SELECT count(*) FROM done;");
+    assert_eq!(relayed.finish().0.sql.largest_transaction.unwrap().rows, 1000);
+}
+
+fn a_scan_of_dead_rows_shows_in_its_pages(site: &Site) {
+    fill(site);
+    let relayed = site.relay();
+    relayed.script("BEGIN; DELETE FROM t; SELECT n FROM t LIMIT 1; ROLLBACK;");
+    let usage = &relayed.finish().0.sql.statements["SELECT n FROM t LIMIT ?"];
+    assert!(usage.examined == Some(0) && usage.scanned_pages >= Some(4), "{usage:?}");
 }
 
 /// On MySQL the row takes two packets, and starts as the end of a result does.

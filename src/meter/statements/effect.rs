@@ -1,10 +1,11 @@
 //! What a statement does to which table, read from its first words.
 
-use crate::meter::statements::Syntax;
-use crate::meter::statements::lexer::{Lexer, Token};
+use super::lexer::{Lexer, Token};
+use super::{Ledger, StatementId, Syntax};
 
 /// The words that matter come first.
 const BYTES_READ: usize = 2000;
+const MOST_TEMPORARY_TABLES: usize = 200;
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
@@ -44,18 +45,59 @@ impl Effect {
         };
         let after = |word: &str| upper.splitn(2, |other| *other == word).nth(1).unwrap_or_default();
         match &upper[..] {
-            ["CREATE", "TEMP" | "TEMPORARY", "TABLE", rest @ ..] => {
+            ["CREATE", "TEMP" | "TEMPORARY", "TABLE", rest @ ..]
+            | ["CREATE", "OR", "REPLACE", "TEMPORARY", "TABLE", rest @ ..] => {
                 Effect::Creates { table: table(rest), is_temporary: true }
             }
             ["CREATE", "TABLE", rest @ ..] => Effect::Creates { table: table(rest), is_temporary: false },
             ["CREATE", "INDEX" | "UNIQUE", ..] => Effect::ChangesSchema(table(after("ON"))),
-            ["ALTER" | "DROP", "TABLE", rest @ ..] => Effect::ChangesSchema(table(rest)),
+            ["ALTER" | "DROP", "TABLE", rest @ ..] | ["DROP", "TEMPORARY", "TABLE", rest @ ..] => {
+                Effect::ChangesSchema(table(rest))
+            }
             ["INSERT" | "REPLACE", ..] => Effect::ChangesRows(table(after("INTO"))),
+            ["COPY", rest @ ..] => Effect::ChangesRows(table(rest)),
+            // MySQL can change any table of a join.
+            ["UPDATE", rest @ ..]
+                if rest.iter().take_while(|word| **word != "SET").any(|word| ["JOIN", ","].contains(word)) =>
+            {
+                Effect::Other
+            }
             ["UPDATE", "OR", _, rest @ ..] | ["UPDATE", rest @ ..] | ["DELETE", "FROM", rest @ ..] => {
                 Effect::ChangesRows(table(rest))
             }
             _ => Effect::Other,
         }
+    }
+}
+
+/// Those of one session on a server. No other session waits for their rows.
+#[derive(Default)]
+pub struct TemporaryTables(Vec<String>);
+
+impl TemporaryTables {
+    /// Notes a statement that defines or drops something.
+    pub fn follow(&mut self, ledger: &Ledger, statement: StatementId) {
+        let text = ledger.text(statement);
+        match Effect::of(&text) {
+            Effect::Creates { table, is_temporary: true }
+                if self.0.len() < MOST_TEMPORARY_TABLES && !self.has(&table) =>
+            {
+                self.0.push(table)
+            }
+            Effect::ChangesSchema(table) if text.starts_with(['D', 'd']) => {
+                self.0.retain(|other| !other.eq_ignore_ascii_case(&table))
+            }
+            _ => {}
+        }
+    }
+
+    pub fn has(&self, table: &str) -> bool {
+        self.0.iter().any(|other| other.eq_ignore_ascii_case(table))
+    }
+
+    pub fn are_written_by(&self, ledger: &Ledger, statement: StatementId) -> bool {
+        !self.0.is_empty()
+            && matches!(Effect::of(&ledger.text(statement)), Effect::ChangesRows(table) if self.has(&table))
     }
 }
 
@@ -78,6 +120,7 @@ mod tests {
             ("CREATE TEMP TABLE IF NOT EXISTS t(a)", Creates { table: "t".into(), is_temporary: true }),
             ("UPDATE OR IGNORE `t` SET a = ?", ChangesRows("t".into())),
             ("INSERT OR REPLACE INTO t VALUES (…)", ChangesRows("t".into())),
+            ("UPDATE t JOIN u USING (id) SET u.a = t.a", Other),
             ("SELECT * FROM t", Other),
         ] {
             assert_eq!(Effect::of(text), effect);
