@@ -57,6 +57,12 @@ pub fn kinds(strategy: &StrategyResult) -> Option<Cell> {
     (!names.is_empty()).then(|| Cell::toned(names.join(", "), Tone::Bad))
 }
 
+pub fn missing_lines(strategy: &StrategyResult) -> Option<String> {
+    let lines = strategy.lines.as_ref()?;
+    let which = if lines.statements.is_empty() && lines.memory.is_empty() { "No lines" } else { "No more lines" };
+    Some(format!("{which} are named, since {}.", lines.not_found.as_ref()?))
+}
+
 /// What could not be looked for in the user's own code, and why its lines are missing.
 pub fn gaps(results: &Results) -> Vec<String> {
     let mut notes = Vec::new();
@@ -76,8 +82,7 @@ pub fn gaps(results: &Results) -> Vec<String> {
                 .iter()
                 .map(|(reason, kinds)| format!("{whose}Not ruled out: {}, since {reason}.", kinds.join(", "))),
         );
-        let not_found = strategy.lines.as_ref().and_then(|lines| lines.not_found.as_ref());
-        notes.extend(not_found.map(|reason| format!("{whose}No lines are named, since {reason}.")));
+        notes.extend(missing_lines(strategy).map(|note| format!("{whose}{note}")));
         let shown_nothing =
             strategy.shown_nothing.as_ref().filter(|_| results.strategies.len() > 1 && results.checks.is_empty());
         notes.extend(shown_nothing.map(|reason| format!("{whose}It has shown nothing: {reason}.")));

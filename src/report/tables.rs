@@ -113,9 +113,12 @@ pub fn growth_cell(growth: Growth, metric: Metric, text: String) -> Cell {
 
 /// A wide range is lopsided, and a single ± would put its low end below nothing.
 fn plus_minus(estimate: Estimate) -> String {
+    if estimate.low == estimate.high {
+        return String::new();
+    }
     let [down, up] =
         [estimate.value - estimate.low, estimate.high - estimate.value].map(|way| way / estimate.value * 100.0);
-    if down.max(up) < 60.0 { format!("±{:.0}%", down.max(up)) } else { format!("-{down:.0}/+{up:.0}%") }
+    if down.max(up) < 60.0 { format!(" ±{:.0}%", down.max(up)) } else { format!(" -{down:.0}/+{up:.0}%") }
 }
 
 pub fn range(metric: Metric, estimate: Estimate) -> String {
@@ -128,7 +131,7 @@ fn with_forecasts(table: Table, results: &Results, metrics: &[Metric], suffix: &
         table.with(&header, true, &results.strategies, |strategy| {
             let growth = *strategy.growth.get(&metric)?;
             let figure = strategy.estimate(metric).map(|estimate| {
-                format!(" {} {}", with_unit(results, strategy, metric, estimate.value), plus_minus(estimate))
+                format!(" {}{}", with_unit(results, strategy, metric, estimate.value), plus_minus(estimate))
             });
             Some(growth_cell(growth, metric, format!("{growth}{}", figure.unwrap_or_default())))
         })
@@ -205,7 +208,7 @@ fn sizes(results: &Results, job: &StrategyResult) -> Table {
                 let growth = *job.growth.get(&metric)?;
                 let figure = job
                     .estimate(metric)
-                    .map(|estimate| format!("{} {}", metric.format(estimate.value), plus_minus(estimate)));
+                    .map(|estimate| format!("{}{}", metric.format(estimate.value), plus_minus(estimate)));
                 Some(growth_cell(growth, metric, figure.unwrap_or(growth.to_string())))
             }
         })

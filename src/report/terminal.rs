@@ -11,6 +11,8 @@ use crate::results::{Results, StrategyResult};
 const WIDTH: usize = 100;
 const GAP: usize = 2;
 const WIDEST_CELL: usize = 44;
+/// About two lines.
+const LONGEST_STATEMENT: usize = 170;
 const FINDINGS_ON_A_SCREEN: usize = 5;
 
 /// A name or a message must not be able to steer the terminal.
@@ -105,7 +107,7 @@ fn finding(shown: &findings::Shown) -> String {
         text += &Style::new().cyan().apply_to(line).to_string();
     }
     let statement =
-        finding.statement.as_deref().map(|statement| shortened(&findings::brief(statement), WIDTH - INDENT.len()));
+        finding.statement.as_deref().map(|statement| shortened(&findings::brief(statement), LONGEST_STATEMENT));
     let parts = statement.iter().chain([&shown.figures, &finding.remedy]);
     parts.fold(text + "\n", |text, part| text + &wrapped(&format!("{INDENT}{part}"), INDENT))
 }
@@ -154,11 +156,7 @@ pub fn lines(results: &Results) -> String {
             .as_ref()
             .and_then(|sql| sql.not_measured.as_ref())
             .map(|reason| format!("Statements are missing, since {reason}.")),
-        strategy
-            .lines
-            .as_ref()
-            .and_then(|lines| lines.not_found.as_ref())
-            .map(|reason| format!("No lines are named, since {reason}.")),
+        findings::missing_lines(strategy),
     ];
     blocks.extend(gaps.iter().flatten().map(|gap| wrapped(gap, "")));
     blocks.join("\n")

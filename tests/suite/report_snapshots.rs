@@ -31,8 +31,8 @@ fn assert_formats(name: &str, results: &Results, against: Option<&Results>, form
 #[test]
 fn each_format_of_each_kind_of_run() {
     use Format::*;
-    for name in ["compare", "failed-check", "wrong-output"] {
-        assert_formats(name, &sample(name), None, &[Terminal, Markdown, Html, Csv, Junit, Bencher]);
+    for name in ["compare", "failed-check", "wrong-output", "findings"] {
+        assert_formats(name, &sample(name), None, &[Terminal, Details, Markdown, Html, Csv, Junit, Bencher]);
     }
 }
 
@@ -53,10 +53,14 @@ fn saved_charts() {
 
 #[test]
 fn results_are_saved_as_they_were_loaded() {
-    for name in ["compare", "failed-check", "wrong-output"] {
+    for name in ["compare", "failed-check", "wrong-output", "findings"] {
         let folder = tempfile::tempdir().unwrap();
         sample(name).save(&folder).unwrap();
         let stored = std::fs::read_to_string(format!("{}/tests/samples/{name}.json", env!("CARGO_MANIFEST_DIR")));
-        assert_eq!(std::fs::read_to_string(folder.path().join("results.json")).unwrap(), stored.unwrap());
+        let saved = std::fs::read_to_string(folder.path().join("results.json")).unwrap();
+        // The older samples lack these keys.
+        let is_added = |line: &&str| [r#""findings": [],"#, r#""statements": [],"#].contains(&line.trim());
+        let lines = saved.lines().filter(|line| !is_added(line));
+        assert_eq!(lines.collect::<Vec<_>>(), stored.unwrap().lines().collect::<Vec<_>>(), "{name}");
     }
 }

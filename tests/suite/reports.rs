@@ -23,7 +23,7 @@ fn crowded() -> Results {
 #[test]
 fn the_first_command_prints_six_agreeing_strategies_and_writes_the_plots() {
     let site = Site::sqlite();
-    let printed = site.run("compare --rows 40k,80k --repeats 2 --forecast 100k --budget 1GiB --confirm", 0);
+    let printed = site.run("compare --rows 40k,80k --repeats 2 --forecast 100k --budget 1GiB --confirm --details", 0);
     let results = site.results();
     let digest = &results.strategies[0].points[1].digest.as_ref().unwrap()[..8];
     assert_eq!(printed.matches(digest).count(), 6);
@@ -34,7 +34,7 @@ fn the_first_command_prints_six_agreeing_strategies_and_writes_the_plots() {
             .iter()
             .all(|strategy| strategy.confirmed.as_ref().is_some_and(|point| point.get(Metric::Rss).is_some()))
     );
-    assert!(printed.starts_with(&site.run("report reports/latest/results.json", 0)));
+    assert!(printed.starts_with(&site.run("report reports/latest/results.json --details", 0)));
     says(
         site.read("reports/latest/index.html"),
         &["Throughput, rows per second", "Peak RSS", "RSS during", "src/strategy/fetch_all.rs", "ORDER BY"],
