@@ -6,6 +6,7 @@ for time. Sweeps and runs are kept in --out and never made twice, so a second ca
 """
 
 import argparse
+import atexit
 import json
 import os
 import subprocess
@@ -16,7 +17,7 @@ from statistics import median
 from typing import Any
 
 import jobs
-from databases import ENGINES, development
+from databases import ENGINES, Database, development
 from jobs import FORMS, Job
 
 MIB = 1024 * 1024
@@ -61,6 +62,12 @@ class Forecast:
         return f"±{self.width:.0%}" + (f" {self.error:+.0%}{'' if self.holds else ' OUT'}" if self.fact else "")
 
 
+WRITING_VERBS = ("INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "WITH", "CALL", "COPY", "CREATE", "ALTER", "DROP")
+# Growing takes longer than most runs, so the jobs that only read share their copies.
+shared_copies: dict[tuple[object, ...], Database] = {}
+atexit.register(lambda: [copy.drop() for copy in shared_copies.values()])
+
+
 class Study:
     """One form of one job."""
 
@@ -73,7 +80,7 @@ class Study:
     def sweep(self) -> None:
         with development(self.job, self.form) as database:
             options = ["--grow", database.address, "--table", self.job.table, "--report", str(self.results.parent)]
-            command = [self.rowgauge, "compare", *options, "--budget", "512MiB", "--", *self.job.command(self.form)]
+            command = [self.rowgauge, "compare", *options, "--", *self.job.command(self.form)]
             started = time.monotonic()
             done = subprocess.run(command, cwd=self.job.folder, env=jobs.environment(), capture_output=True, text=True)
         log = f"{done.stderr}{done.stdout}Status {done.returncode} after {time.monotonic() - started:.0f} s\n"
@@ -85,20 +92,27 @@ class Study:
         strategy: Json = json.loads(subprocess.check_output(command))["strategies"][0]
         return strategy
 
-    def run_plainly(self, rows: int) -> Fact:
-        grown = ENGINES[self.job.database]()
-        try:
-            with development(self.job, self.form) as database:
-                options = ["--db", grown.address, "--grow", database.address, "--table", self.job.table]
+    def grown(self, rows: int) -> tuple[object, ...]:
+        """Makes a copy with this many rows unless there is one, and returns its key in `shared_copies`."""
+        job = self.job
+        key = (job.database, job.schema, job.table, self.form == "faulty" and job.faulty_setup or "", rows)
+        if key not in shared_copies:
+            copy = shared_copies[key] = ENGINES[job.database]()
+            with development(job, self.form) as database:
+                options = ["--db", copy.address, "--grow", database.address, "--table", job.table]
                 subprocess.run([self.rowgauge, "seed", *options, "--rows", str(rows)], check=True, capture_output=True)
-            environment = jobs.environment() | {"DATABASE_URL": grown.url}
-            # A process that this one started itself would inherit its peak RSS.
-            command = ["/usr/bin/time", "--format=%x %M %e %U %S", *self.job.command(self.form)]
-            done = subprocess.run(
-                command, cwd=self.job.folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-            )
-        finally:
-            grown.drop()
+        return key
+
+    def run_plainly(self, rows: int) -> Fact:
+        key = self.grown(rows)
+        environment = jobs.environment() | {"DATABASE_URL": shared_copies[key].url}
+        # A process that this one started itself would inherit its peak RSS.
+        command = ["/usr/bin/time", "--format=%x %M %e %U %S", *self.job.command(self.form)]
+        done = subprocess.run(
+            command, cwd=self.job.folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+        if any(statement["text"].upper().startswith(WRITING_VERBS) for statement in self.judged(rows)["statements"]):
+            shared_copies.pop(key).drop()
         _, kib, seconds, user, system = map(float, done.stderr.splitlines()[-1].split())
         was_busy = os.getloadavg()[0] > MOST_LOAD * (os.cpu_count() or 1)
         return Fact(done.returncode, kib * 1024, seconds, user + system, was_busy)

@@ -202,16 +202,26 @@ impl Model {
         let &[before, last] = usable.last_chunk()?;
         let first = usable.last_chunk().map(|&[first, _, _]| first);
         let line = first.map(|first| Miss::of(&[first, before], &last)).unwrap_or_default();
+        let is_short_step = last.rows < 4.0 * before.rows;
         let (through, miss) = match growth {
             Growth::Flat => (vec![last], last.value - before.value),
             Growth::Linear => {
                 // Over a longer stretch, noise tilts the line less.
-                let is_straight = line.by.abs() <= line.noise && last.rows < 4.0 * before.rows;
+                let is_straight = line.by.abs() <= line.noise && is_short_step;
                 let from = first.filter(|first| is_straight && first.cache == 0.0).unwrap_or(before);
                 (rises(&from, &last).then(|| vec![from, last])?, line.by)
             }
             Growth::Quadratic if line.by > 0.0 => {
-                (vec![first?, before, last], Miss::of_parabola(&usable)?.by.clamp(-line.by, line.by))
+                let through = match usable.last_chunk() {
+                    // The clock's noise bends a parabola less if its sizes are further apart.
+                    Some(&[a, _, b, _, c])
+                        if series.nature == Nature::Duration && is_short_step && Miss::of(&[a, b], &c).by > 0.0 =>
+                    {
+                        vec![a, b, c]
+                    }
+                    _ => vec![first?, before, last],
+                };
+                (through, Miss::of_parabola(&usable)?.by.clamp(-line.by, line.by))
             }
             _ => return None,
         };
