@@ -13,8 +13,12 @@ fn size(results: &Results, rows: u64) -> String {
 fn needs(results: &Results, job: &StrategyResult) -> String {
     let fact =
         job.confirmed.as_ref().filter(|point| point.rows == results.options.forecast && point.outcome == Outcome::Ok);
+    // A scan that is still a small part of the time will be most of it at the forecast size.
+    let leaves_out_scan = job.growth.get(&Metric::Time) != Some(&Growth::Quadratic)
+        && job.findings.iter().any(|finding| finding.kind == FindingKind::RepeatedScan);
     let figure = |metric: Metric| match fact {
         Some(point) => point.get(metric).map(|value| metric.format(value)),
+        None if metric == Metric::Time && leaves_out_scan => None,
         None => job.estimate(metric).map(|estimate| metric.format(rough_in_unit(metric, estimate.value))),
     };
     let (at, verb) = (size(results, results.options.forecast), if fact.is_some() { "took" } else { "needs about" });
@@ -80,4 +84,18 @@ pub fn decide(results: &Results, job: &StrategyResult) -> Verdict {
     let is_sound = !has_ended && job.findings.is_empty() && job.undecided.is_empty();
     sentences.extend(is_sound.then(|| "No fault was found.".to_owned()));
     Verdict { pick: (is_sound && fits).then(|| job.name.clone()), sentences }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_linear_time_is_not_given_for_a_job_with_a_repeated_scan() {
+        let results = Results::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/findings.json")).unwrap();
+        let mut job = results.strategies[0].clone();
+        assert!(needs(&results, &job).contains("days"));
+        job.growth.insert(Metric::Time, Growth::Linear);
+        assert!(!needs(&results, &job).contains("days"));
+    }
 }
