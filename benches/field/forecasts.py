@@ -145,7 +145,7 @@ def judge(study: Study, most_seconds: float, tally: dict[str, list[Forecast]], v
     far, near = (study.judged(distance * largest) for distance in [RSS_DISTANCE, TIME_DISTANCE])
 
     def fact(strategy: Json, distance: int) -> Fact | None:
-        cost = forecast(strategy, "time")
+        cost = forecast(strategy, "time") or forecast(strategy, "cpu")
         is_cheap = cost is not None and cost.value <= most_seconds
         found = study.fact(distance * largest, is_cheap and len(measured) == len(strategy["points"]))
         return found if found and found.status == 0 else None

@@ -18,6 +18,11 @@ fn usage<'a>(point: &'a Point, text: &str) -> Option<&'a Usage> {
     point.sql.as_ref()?.statements.get(text)
 }
 
+/// A driver may fetch a first few rows by themselves.
+fn is_one_answer(usage: &Usage) -> bool {
+    usage.rows.saturating_sub(usage.most_rows) < LEAST_CHUNK
+}
+
 /// A LIMIT inside brackets is a subquery's, and does not bound the answer.
 fn is_limited(text: &str) -> bool {
     let text = text.to_uppercase();
@@ -37,9 +42,11 @@ impl Chunks {
                 continue;
             };
             let is_full = |usage: &Usage| usage.most_rows as f64 >= (1.0 - BEND) * now.most_rows as f64;
-            if now.most_rows == now.rows {
-                chunks.is_one_filling |= !is_full(was) && now.rows < ROWS_PAST_ANY_CHUNK && is_limited(text);
-            } else if is_full(was) || was.most_rows == was.rows {
+            if is_one_answer(now) {
+                let is_fetched = now.calls == 1 && now.most_rows < now.rows;
+                chunks.is_one_filling |=
+                    !is_full(was) && now.rows < ROWS_PAST_ANY_CHUNK && (is_fetched || is_limited(text));
+            } else if is_full(was) || is_one_answer(was) {
                 let first_full = strategy.ok_points().find(|point| usage(point, text).is_some_and(is_full));
                 chunks.full_from = chunks.full_from.max(first_full.map_or(0, |point| point.rows));
             }

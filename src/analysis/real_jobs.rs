@@ -87,6 +87,55 @@ fn memory_under_a_chunk_that_a_statement_shows_is_not_growth() {
 }
 
 #[test]
+fn a_cursors_chunk_shows_though_its_first_row_is_fetched_alone() {
+    // pandas, in chunks of 50,000 rows.
+    let (sizes, rss) = ([1000, 4000, 16_000, 64_000, 256_000, 512_000], [104.8, 108.5, 124.9, 181.3, 252.1, 253.6]);
+    let growth = [3, 4, 5, 6].map(|count| {
+        let mut job = reading(job(&sizes[..count], &[(Rss, &rss)]), "SELECT * FROM events", 50_001);
+        let statements =
+            job.points.iter_mut().flat_map(|point| &mut point.sql).flat_map(|sql| sql.statements.values_mut());
+        statements.for_each(|usage| usage.most_rows -= 1);
+        judged(job).growth[&Rss]
+    });
+    assert_eq!(growth, [Unclear, Unclear, Unclear, Flat]);
+}
+
+/// RSS in MiB and CPU seconds up to 16k rows, and then both at 256k. A linear count stands in for their statements.
+#[test]
+fn recorded_sweeps_forecast_sixteen_times_their_size() {
+    let sizes = [250, 1000, 4000, 16_000];
+    let recorded = [
+        (
+            "Doctrine, keeping its entities",
+            Linear,
+            [34.16, 35.53, 40.97, 57.89],
+            [0.0515, 0.0584, 0.0824, 0.1894],
+            [387.11, 2.4809],
+        ),
+        ("PDO, buffered", Linear, [27.67, 27.92, 29.05, 33.33], [0.0269, 0.031, 0.0382, 0.0662], [120.49, 0.6449]),
+        ("PDO, unbuffered", Flat, [27.45, 27.58, 27.55, 27.55], [0.0277, 0.0304, 0.0376, 0.0652], [27.55, 0.5786]),
+        (
+            "PyMySQL, filling a cache",
+            Linear,
+            [20.48, 20.64, 21.32, 23.88],
+            [0.0715, 0.0749, 0.0992, 0.2266],
+            [75.05, 2.4582],
+        ),
+        ("PyMySQL, streaming", Flat, [20.52, 20.7, 20.79, 20.79], [0.0711, 0.0827, 0.0976, 0.2078], [20.79, 2.3886]),
+    ];
+    for (name, growth, rss, cpu, facts) in recorded {
+        let job = job(&sizes, &[(Rss, &rss), (Cpu, &cpu), (Statements, &sizes.map(|rows| rows as f64))]);
+        let models = super::metrics::Models::fit(&job);
+        assert_eq!(models.growth()[&Rss], growth, "{name}");
+        for (metric, fact, tolerance) in [(Rss, facts[0] * MIB, 0.1), (Cpu, facts[1], 0.25)] {
+            let found = models.get(metric).unwrap().at(256e3);
+            let is_close = (found.value / fact - 1.0).abs() < tolerance;
+            assert!(is_close && (found.low..=found.high).contains(&fact), "{name} {metric}: {found:?}, not {fact}");
+        }
+    }
+}
+
+#[test]
 fn a_run_that_was_cut_short_is_undecided_unless_it_has_proof() {
     let growing = || job(&[10_000, 20_000, 40_000], &[(Rss, &[98.0, 106.0, 122.0])]);
     assert_eq!((fits(growing(), 512), doubt(growing())), (Status::Failed, Some(Doubt::Chunk)));
