@@ -56,6 +56,7 @@ impl Sweep {
 
     fn find_lines(&mut self, index: usize, wanted: Wanted, [small, large]: [u64; 2]) -> Result<Lines> {
         let (sources, mut lines) = (Sources::here()?, Lines::default());
+        let is_swept = self.results[index].ok_points().count() > 2;
         let by_hook = wanted.memory && self.strategies[index].is_command();
         let mut trial =
             self.explaining_trial(index, large, &Purpose::Explaining(Wanted { memory: by_hook, ..wanted }))?;
@@ -76,7 +77,6 @@ impl Sweep {
             };
             lines.memory = memory::rank(&self.observe(index, small, &sources)?, &larger, total, &sources);
             // Two figures alone may differ by a runtime's garbage, and a loop is named on no other ground.
-            let is_swept = self.results[index].ok_points().count() > 2;
             lines.memory.retain(|line| {
                 line.is_exact || is_swept || line.bytes_per_row * (large - small) as f64 >= LEAST_GROWTH_BYTES
             });
@@ -87,7 +87,8 @@ impl Sweep {
             let unknown = || "no one line of your code sent most calls of any statement".into();
             Some(collected.problem.or(unmeasured).unwrap_or_else(unknown))
         } else if wanted.memory && lines.memory.is_empty() {
-            Some(collected.problem.unwrap_or_else(|| "no line of your code was seen to hold memory that grows".into()))
+            // Without a sweep, nothing says that its memory grows at all.
+            collected.problem.or(is_swept.then(|| "no line of your code was seen to hold the memory that grows".into()))
         } else {
             None
         };

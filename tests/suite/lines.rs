@@ -127,7 +127,7 @@ const SENDS: u32 = line!() + 4;
 fn look_up_and_keep(task: &Task) -> AnyResult {
     let (db, mut kept) = (task.open()?, Vec::new());
     for person in 0..task.rows() as i64 {
-        db.number(LOOK_UP, &[person.into()])?;
+        db.number(&format!("SELECT id FROM people WHERE id = {person}"), &[])?;
         kept.push(vec![1u8; 2000]);
     }
     std::hint::black_box(kept);
@@ -143,4 +143,15 @@ fn a_rust_function() {
     found.sort();
     let at = |line: u32| Some(format!("tests/suite/lines.rs:{line}"));
     assert_eq!(found, [("leak".into(), at(SENDS + 1)), ("query-per-row".into(), at(SENDS))]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test"]
+fn a_rust_function_through_the_relay() {
+    let options =
+        format!("--db {} --dataset people --rows 200,400,800,1600 --repeats 1", setting("ROWGAUGE_TEST_POSTGRES"));
+    let results =
+        Harness::new().job(Job::Custom).function("slow", look_up_and_keep).options(&options).compare().unwrap();
+    let lines = results.strategies[0].lines.as_ref().unwrap();
+    assert_eq!(lines.statements[LOOK_UP].line, format!("tests/suite/lines.rs:{SENDS}"));
 }

@@ -102,7 +102,7 @@ const QUEUES = [
     (client) =>
       wrap(client, 'query', (query) =>
         function (...args) {
-          const queue = this._queryQueue ?? this.queryQueue;
+          const queue = this._queryQueue ?? this.queryQueue ?? [];
           const [before, result] = [queue.length, query.apply(this, args)];
           if (queue.length > before) wrap(queue.at(-1), 'submit', carry);
           return result;

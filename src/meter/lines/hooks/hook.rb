@@ -6,13 +6,13 @@ require "objspace"
 # It loads no gem, not even json, since that would fix its version before Bundler can.
 module Rowgauge
   FOLDER = ENV.fetch("ROWGAUGE_LINES")
-  SETTINGS = File.read("#{FOLDER}/settings.json", encoding: "UTF-8")
+  SETTINGS = File.binread("#{FOLDER}/settings.json")
   ROOT = SETTINGS[/"root":"(.*?)"/, 1]
   LIBRARIES = SETTINGS[/"libraries":\[(.*?)\]/, 1].scan(/"(.*?)"/).flatten
   OWN_FRAMES = 5
 
   @own = Hash.new do |known, file|
-    below = File.expand_path(file).delete_prefix(ROOT)
+    below = File.expand_path(file).b.delete_prefix(ROOT)
     known[file] = !file.start_with?("<", "(", FOLDER) && LIBRARIES.none? { |part| below.include?(part) }
   end
   @answered = Hash.new(0)
