@@ -38,9 +38,9 @@ fn sizes(result: &StrategyResult, wanted: Wanted) -> Option<[u64; 2]> {
         let has_grown = point.rows >= LEAST_ROWS_FOR_MEMORY && growth * point.rows as f64 >= LEAST_GROWTH_BYTES;
         point.rows >= LEAST_ROWS && (has_grown || !wanted.memory) && (!wanted.statements || statements(point) == all)
     };
-    let quick =
+    let mut quick =
         result.ok_points().filter(|point| point.counted_seconds.is_some_and(|seconds| seconds < LONGEST_SECONDS));
-    let large = quick.clone().find(is_enough).or(quick.last()).or(result.ok_points().next())?.rows;
+    let large = quick.clone().find(is_enough).or(quick.next_back()).or(result.ok_points().next())?.rows;
     let small = result.ok_points().map(|point| point.rows).rfind(|&rows| 2 * rows <= large);
     Some([small.unwrap_or(large / 2), large])
 }
