@@ -60,6 +60,11 @@ fn sample(strategy: &StrategyResult, point: &Point, metric: Metric) -> Option<Sa
         Nature::Memory | Nature::Counter if workers > 1.0 => PARALLEL,
         _ => 0.0,
     };
+    if matches!(metric, Metric::Statements | Metric::RoundTrips) {
+        // A last chunk that is partly filled adds a call to each statement of the loop.
+        let statements = point.sql.iter().flat_map(|sql| sql.statements.values());
+        noise.floor *= statements.filter(|usage| usage.calls > 1).count().max(1) as f64;
+    }
     let page_caches = if point.fits_cache { SQLITE_CACHE_BYTES as f64 * workers } else { 0.0 };
     let cache = match (metric, metric.nature()) {
         (Metric::ServerMemory, _) if value < SERVER_BUFFERS => SERVER_BUFFERS,

@@ -177,6 +177,17 @@ fn one_more_round_trip_is_flat_and_one_more_chunk_is_not() {
 }
 
 #[test]
+fn two_statements_for_each_chunk_are_linear() {
+    let mut job = job(&[16_000, 64_000, 256_000], &[(Statements, &[9.0, 27.0, 105.0])]);
+    for point in &mut job.points {
+        let usage = |more| Usage { calls: point.rows.div_ceil(5000) + more, ..Usage::default() };
+        let statements = [("SELECT".to_owned(), usage(1)), ("UPDATE".to_owned(), usage(0))].into();
+        point.sql = Some(SqlActivity { statements, ..SqlActivity::default() });
+    }
+    assert_eq!(judged(job).growth[&Statements], Linear);
+}
+
+#[test]
 fn two_sizes_name_no_growth() {
     let waits = [(5000, 0.031), (10_000, 0.033), (20_000, 0.030)];
     assert!(Model::of_seconds(&waits[..2]).is_none());
