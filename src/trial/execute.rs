@@ -120,6 +120,9 @@ impl Runner {
                 source_database: self.data.grown_from().and_then(|source| source.server()?.database.clone()),
             }),
         };
+        // The trace opens the file as it starts, which the observer must not take for the job.
+        let traced = task.url.file().filter(|_| how.counting);
+        let trace = traced.map(|file| SqliteTrace::start(file, &self.folder, lines.clone())).transpose()?;
         let observer = Observer::start(&task.url, redis, &how)?;
         let db = std::mem::replace(&mut task.url, observer.db.clone());
 
@@ -128,8 +131,6 @@ impl Runner {
         let mut command = child::command(&path)?;
         pass_database(&mut command, &task.url);
         fence.iter().for_each(|fence| fence.enclose(&mut command));
-        let traced = db.file().filter(|_| how.counting);
-        let trace = traced.map(|file| SqliteTrace::start(file, &self.folder, lines.clone())).transpose()?;
         trace.iter().for_each(|trace| trace.attach(&mut command));
         if has_own_settings {
             let program = if let Code::Command(command) = &strategy.code { command.program() } else { "" };

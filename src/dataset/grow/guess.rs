@@ -43,9 +43,10 @@ const LOGS: &[&str] = &[
 ];
 const LOG_PREFIXES: [&str; 5] = ["telescope_", "pulse_", "silk_", "solid_", "good_job"];
 
-/// The last word of a look-up table's name.
+/// The last word of the name of a look-up table, or of one in which a job keeps its place.
 const LOOK_UPS: &[&str] = &[
     "category",
+    "checkpoint",
     "continent",
     "country",
     "currency",
@@ -59,10 +60,12 @@ const LOOK_UPS: &[&str] = &[
     "province",
     "region",
     "role",
+    "setting",
     "state",
     "status",
     "timezone",
     "type",
+    "watermark",
 ];
 const MOST_LOOK_UP_ROWS: usize = 1000;
 /// A parent whose whole key is a text this short lists codes, such as those of countries.
