@@ -21,6 +21,8 @@ const TIME: Noise = Noise { floor: 0.002, share: 0.15, drift: 0.22 };
 const PARALLEL: f64 = 0.12;
 /// The share that is added to the noise of a time on a busy machine.
 const BUSY: f64 = 0.6;
+/// The most that a planner's own reads are taken to add to the rows examined.
+const PLANNING: f64 = 0.02;
 /// What a session's temporary table may grow to before the server moves it to disk.
 const SERVER_BUFFERS: f64 = 16.0 * 1024.0 * KIB;
 /// A virtual machine may hand free memory back to its host. Touching it again took up to this much longer than touching
@@ -64,6 +66,10 @@ fn sample(strategy: &StrategyResult, point: &Point, metric: Metric) -> Option<Sa
         // A last chunk that is partly filled adds a call to each statement of the loop.
         let statements = point.sql.iter().flat_map(|sql| sql.statements.values());
         noise.floor *= statements.filter(|usage| usage.calls > 1).count().max(1) as f64;
+    }
+    if strategy.work_unit_of(metric) == Some(WorkUnit::RowsExamined) {
+        // To plan a range near the end of an index, PostgreSQL reads that end, once for each call.
+        noise.floor += point.get(Metric::Statements).unwrap_or(0.0).min(PLANNING * value);
     }
     let page_caches = if point.fits_cache { SQLITE_CACHE_BYTES as f64 * workers } else { 0.0 };
     let cache = match (metric, metric.nature()) {

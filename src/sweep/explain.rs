@@ -25,7 +25,7 @@ fn growth([(small, before), (large, after)]: [(u64, &Figures); 2]) -> Option<f64
 }
 
 fn measured_growth(result: &StrategyResult) -> Option<f64> {
-    let points = [result.ok_points().rev().take(3).skip(1).last()?, result.last_ok()?];
+    let points = [result.ok_points().rev().nth(2).or(result.ok_points().rev().nth(1))?, result.last_ok()?];
     growth(points.map(|point| (point.rows, &point.metrics)))
 }
 

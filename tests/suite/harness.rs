@@ -167,7 +167,7 @@ fn a_test_can_assert_that_memory_stays_flat() {
     let harness = Harness::new().options("--rows 40k,80k,160k --repeats 1").expect(Metric::Heap, Growth::Flat);
     harness.clone().reader("mine", |task| Ok(task.cursor()?)).check().unwrap().assert_passed();
     let loading_all = harness.function("mine", tampering(|_| {})).check().unwrap();
-    assert_eq!(loading_all.status(), 1);
+    assert_eq!(loading_all.status(), 1, "{}", loading_all.render(rowgauge::Format::Details, None).unwrap());
     says(&loading_all.checks[1].message, &["expected flat, now linear", ".profile(\"mine\")"]);
 }
 

@@ -271,7 +271,12 @@ unsafe fn gave_row(api: Api, statement: Handle) {
         }
     }
     // SAFETY: the statement is valid.
-    send(Record { rows, ..record(kind::ROWS, unsafe { api.db_handle(statement) }, statement) }, &[]);
+    unsafe {
+        // SQLite reads its schema by a statement that has no text, and reports neither its start nor its end.
+        if !api.sql(statement).is_null() {
+            send(Record { rows, ..record(kind::ROWS, api.db_handle(statement), statement) }, &[]);
+        }
+    }
 }
 
 unsafe fn ended(api: Api, statement: Handle) {

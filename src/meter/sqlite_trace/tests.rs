@@ -72,6 +72,16 @@ impl Traced {
 }
 
 #[test]
+#[ignore = "needs PHP: run scripts/test"]
+fn the_rows_of_the_schema_are_booked_to_no_statement() {
+    // The first needs no schema, and is gone before the second has SQLite read it.
+    let script = "$db = new PDO('sqlite:shop.db'); $db->query('PRAGMA schema_version')->fetchAll();
+                  $db->query('SELECT customer FROM orders')->fetchAll();";
+    let traced = trace(&["php", "-r", script]);
+    assert_eq!((traced.counts("PRAGMA schema_version"), traced.counts(ALL)), ([1, 1, 1], [1, 1000, 1000]));
+}
+
+#[test]
 fn python_is_traced_and_other_databases_are_not() {
     let traced = python(&format!(
         "for row in db.execute('{ALL}'): db.execute('{ONE}', row).fetchall()

@@ -154,9 +154,10 @@ def sender(thread: int | None, sockets: list[int]) -> list[FrameType]:
 def follows_operator(code: CodeType, offset: int) -> bool:
     """Python lets this thread in only after a call, so what an operator allocates shows on the next line with one."""
     lines = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
-    before = [each for each in dis.get_instructions(code) if each.offset < offset]
+    earlier = takewhile(lambda each: each.offset < offset, dis.get_instructions(code))
+    before = [each for each in earlier if lines[each.offset] != lines[offset]]
     since_call = takewhile(lambda each: not each.opname.startswith("CALL"), reversed(before))
-    return any(each.opname.startswith(OPERATORS) and lines[each.offset] != lines[offset] for each in since_call)
+    return any(each.opname.startswith(OPERATORS) for each in since_call)
 
 
 def length(value: Any) -> int:
