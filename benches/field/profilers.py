@@ -4,6 +4,7 @@
 A tool is right if the line of the job's own code that it gives the most memory is the marked one. Imports are left out
 for the others, since they run at one size. The slowdown is the CPU time of one run of the job under the tool, over that
 of a plain run. It leaves out reading the tool's output, rowgauge's own process, and its second run at half the size.
+tracemalloc's time includes its snapshots, and takes minutes.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from databases import ENGINES, development
 from jobs import Job
 
 ROWS = {
-    "django-lazy-report": 10_000,
+    "django-lazy-report": 5_000,
     "pandas-large-chunks": 200_000,
     "sqlite3-in-list": 400_000,
     # Enough for the leak to pass the peak at its start.

@@ -17,7 +17,7 @@ const LARGE_SHARE: f64 = 0.25;
 const LEAST_RISE: f64 = 1.3;
 /// RSS moves by this much for no reason.
 const NOISE_BYTES: f64 = 512.0 * 1024.0;
-/// The share of a line's rise that must come in one run of it, and of the scattered rises that a function must be behind.
+/// The share of the scattered rises that a function must be behind.
 const MOST: f64 = 0.7;
 
 #[derive(Clone, Default)]
@@ -26,6 +26,8 @@ struct Held {
     bytes: f64,
     variable: Option<String>,
     is_bare: bool,
+    /// Of a rise in one run: whether other runs of the line came near it, as in a loop.
+    is_repeated: bool,
 }
 
 /// What one trial showed of its memory.
@@ -93,6 +95,7 @@ impl Observed {
                     bytes: bytes * amount / all,
                     variable: variable.clone(),
                     is_bare,
+                    is_repeated: false,
                 };
                 add(&mut lines, line_of(&held.stack).map(|line| (line, held)).into_iter().collect());
             }
@@ -111,12 +114,14 @@ impl Observed {
         let (mut before, mut high, mut rises, mut bursts) = (first, first, BTreeMap::new(), BTreeMap::new());
         for run in samples.chunk_by(|a, b| a.1 == b.1 && line_of(&a.2) == line_of(&b.2)) {
             let (top, stack) = (run.iter().map(|sample| sample.0).fold(before, f64::max), &run[0].2);
-            *rises.entry(line_of(stack)).or_insert(0.0) += top - before;
+            rises.entry(line_of(stack)).or_insert_with(Vec::new).push(top - before);
             keep_largest(&mut bursts, Held { stack: stack.clone(), bytes: top - before, ..Held::default() });
             self.highs.extend((top > high).then(|| (stack.clone(), top - high)));
             (before, high) = (run[run.len() - 1].0, high.max(top));
         }
-        bursts.retain(|line, burst| burst.bytes >= MOST * rises[&Some(line.clone())]);
+        for (line, burst) in &mut bursts {
+            burst.is_repeated = rises[&Some(line.clone())].iter().filter(|&&rise| rise > burst.bytes / 2.0).count() > 1;
+        }
         add(&mut self.bursts, bursts);
     }
 
@@ -164,7 +169,7 @@ pub fn rank(small: &Observed, large: &Observed, total: f64, sources: &Sources) -
     let burst = |(line, held): (&Line, &Held)| {
         let before =
             small.bursts.get(line).filter(|before| before.bytes / small.rows > held.bytes / large.rows / 2.0)?;
-        rise(before.bytes, held.bytes).filter(|_| held.bytes - before.bytes > NOISE_BYTES)
+        rise(before.bytes, held.bytes).filter(|_| !held.is_repeated && held.bytes - before.bytes > NOISE_BYTES)
     };
     let growing = |lines: &BTreeMap<Line, Held>, per_row: &dyn Fn((&Line, &Held)) -> Option<f64>| {
         let with_rate = |(line, held): (&Line, &Held)| {

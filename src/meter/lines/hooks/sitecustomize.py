@@ -16,7 +16,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import chain, compress, islice, starmap, takewhile, tee
-from time import monotonic, thread_time
+from time import monotonic, process_time, thread_time
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -38,7 +38,7 @@ MOST_WATCHED = 200
 MOST_VISITED = 3000
 SAMPLE_SECONDS = 0.003
 # For each second that the hook works, it rests for this many.
-REST = 12
+REST = 25
 
 
 @cache
@@ -258,12 +258,13 @@ class Container:
     def __init__(self, name: str | None, get: Callable[[], object]) -> None:
         self.name, self.get = name, get
         self.length = self.traced_length = length(get())
-        self.rises = self.hits = self.windows = 0
+        self.rises = self.hits = self.next_window = 0
         self.item_bytes = 0.0
         self.added: Counter[Stack] = Counter()
 
     def is_pending(self) -> bool:
-        return self.rises >= 2 and self.hits < 3 and self.windows < 3
+        """Tracing is slow, so one that no line was seen to lengthen must grow fourfold before it is tried again."""
+        return self.rises >= 2 and self.hits < 2 and self.length >= self.next_window
 
 
 class Memory:
@@ -291,7 +292,7 @@ class Memory:
         log(rss=rss, step=step, frames=() if is_jump and follows_operator(*place[0]) else stack)
         self.last_stack, self.last_rss = stack, rss
         self.lowest = min(self.lowest, rss)
-        self.is_tracing &= monotonic() < self.window_end
+        self.is_tracing &= process_time() < self.window_end
         if self.is_tracing or is_importing or monotonic() < self.next_review:
             return
         if rss > self.lowest + 2**19 and monotonic() > self.next_search:
@@ -322,9 +323,9 @@ class Memory:
         """With no container to follow, a brief window still tells a loop from one long call."""
         self.traced = [container for container in self.watched.values() if container.is_pending()]
         for container in self.traced:
-            container.windows += 1
+            container.next_window = 4 * container.length
         self.lines, self.events = {}, 0
-        self.window_end = monotonic() + (0.3 if self.traced else 0.002)
+        self.window_end = process_time() + (0.15 if self.traced else 0.002)
         self.next_review = max(self.next_review, monotonic() + 0.025)
         self.is_tracing = True
         for frame in own(chain(*stacks.values())):
@@ -374,13 +375,18 @@ def serve(memory: Memory | None, ready: _thread.LockType) -> None:
         log(hook="python", thread=_thread.get_native_id())
     finally:
         ready.release()
+    sampled = -1.0
     while True:
-        is_asked = signal.sigtimedwait([signal.SIGURG], SAMPLE_SECONDS if memory else 3600)
+        # A longer job needs its samples less often, and one that waits needs none.
+        worked = process_time() - thread_time()
+        pause = min(SAMPLE_SECONDS + worked / 100, 10 * SAMPLE_SECONDS)
+        is_asked = signal.sigtimedwait([signal.SIGURG], pause if memory else 3600)
         try:
             for line in os.read(questions, 2**16).splitlines() if is_asked else ():
                 question = json.loads(line)
                 log(answer=question["id"], frames=describe(sender(question["thread"], question["sockets"])))
-            if memory:
+            if memory and (now := process_time() - thread_time()) > sampled + pause / 2:
+                sampled = now
                 memory.sample()
         except RuntimeError:
             continue  # The job changed a container as it was being read.
