@@ -21,7 +21,10 @@ impl Session {
             };
             let wanted = Wanted {
                 statements: result.findings.iter().any(|finding| finding.statement.is_some()),
-                memory: result.findings.iter().any(|finding| finding.kind == FindingKind::Leak),
+                memory: result
+                    .findings
+                    .iter()
+                    .any(|finding| matches!(finding.kind, FindingKind::Leak | FindingKind::WholeResult)),
             };
             self.sweep.explain(index, wanted)?;
             let may_lack_index = |finding: &&Finding| {

@@ -156,13 +156,9 @@ pub fn locks(strategy: &StrategyResult, text: fn(&str) -> String) -> Option<Tabl
         .with("held", true, locks, |lock| Some(units::seconds(lock.seconds).into()))
         .with("forecast", true, locks, |lock| {
             let is_its = |finding: &&Finding| {
-                finding.kind == FindingKind::TableLock && finding.table.as_ref() == Some(&lock.table)
+                finding.kind == FindingKind::TableLock && finding.statement.as_ref() == Some(&lock.statement)
             };
-            let finding = strategy
-                .findings
-                .iter()
-                .find(is_its)
-                .filter(|finding| finding.statement.as_ref() == Some(&lock.statement))?;
+            let finding = strategy.findings.iter().find(is_its)?;
             Some(Cell::toned(units::seconds(finding.cost.seconds?), Tone::Bad))
         })
         .with("taken by", false, locks, |lock| Some(text(&lock.statement).into()))

@@ -55,6 +55,9 @@ pub struct MemoryLine {
     pub variable: Option<String>,
     /// If false, only the loop or function is known, and `place` is its start.
     pub is_exact: bool,
+    /// Whether it was seen to add to a container, and did not take its memory in one go.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps: bool,
 }
 
 /// One explaining trial over time. Its seconds include what the explaining costs.

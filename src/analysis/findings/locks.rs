@@ -130,15 +130,20 @@ pub fn table_locks(evidence: &Evidence) -> Search {
         return Search { doubt: Some("its locks could not be seen".into()), ..search };
     };
     // Of two locks on one table, the stronger comes first, and stands for both.
+    let mut told: Vec<&TableLock> = Vec::new();
     for lock in locks.iter().rev() {
         let seconds = match forecast_of(evidence, lock) {
-            Ok(Some(seconds)) if !search.found.iter().any(|other| other.table.as_ref() == Some(&lock.table)) => seconds,
+            Ok(Some(seconds)) if !told.iter().any(|other| other.table == lock.table) => seconds,
             Ok(_) => continue,
             Err(()) => {
                 search.doubt("the length of the lock", &lock.statement);
                 continue;
             }
         };
+        let together: Vec<_> =
+            locks.iter().filter(|other| (&other.statement, other.blocks) == (&lock.statement, lock.blocks)).collect();
+        let tables: Vec<_> = together.iter().map(|other| other.table.as_str()).collect();
+        told.extend(together);
         let who = if lock.blocks == Blocks::Writers { "writers" } else { "readers and writers" };
         let slowest = lock
             .held_during
@@ -156,7 +161,7 @@ pub fn table_locks(evidence: &Evidence) -> Search {
             ..evidence.finding(
                 FindingKind::TableLock,
                 Some(&lock.statement),
-                format!("It blocks the {who} of {}.", lock.table),
+                format!("It blocks the {who} of {}.", tables.join(" and ")),
             )
         });
     }

@@ -9,12 +9,22 @@ use crate::results::{Finding, FindingCost, FindingKind, Growth, Measure, Metric}
 /// A result with a smaller share of all the rows that arrive, such as a list of categories, is not what fills the memory.
 const LEAST_SHARE_OF_ROWS: f64 = 0.02;
 
+/// To keep anything of each row takes at least this.
+const POINTER_BYTES: f64 = 8.0;
+
 pub fn search(evidence: &Evidence, kind: FindingKind) -> Search {
     let doubt = |reason: String| Search { found: Vec::new(), doubt: Some(reason) };
     match evidence.strategy.growth.get(&Metric::Rss) {
         Some(Growth::Flat) => return Search::default(),
         Some(Growth::Linear | Growth::Quadratic) => {}
         _ => return doubt("the growth of its memory is unclear; larger sizes would tell".into()),
+    }
+    let (strategy, is_exact) = (evidence.strategy, evidence.strategy.growth.contains_key(&Metric::Heap));
+    if let Some(cost) = strategy.costs.get(&Metric::Rss).filter(|cost| cost.per_row < POINTER_BYTES && !is_exact) {
+        let bytes = units::bytes(cost.per_row);
+        return doubt(format!(
+            "its memory grows by only {bytes} a row, which may be garbage that is not yet collected"
+        ));
     }
     if let Some(gap) = evidence.gap() {
         return doubt(format!("its memory grows, and the cause is not known, since {gap}"));
@@ -24,13 +34,22 @@ pub fn search(evidence: &Evidence, kind: FindingKind) -> Search {
     let largest = reads()
         .filter(|statement| statement.last().most_rows as f64 >= LEAST_SHARE_OF_ROWS * all_rows)
         .filter(|statement| statement.trend(Measure::MostRows).follows_rows() != Some(false))
-        .max_by_key(|statement| (statement.last().most_rows, statement.text.len()));
+        .max_by_key(|statement| (statement.last().most_rows, statement.text.len()))
+        .filter(|statement| !is_streamed(evidence, statement));
     let found = match (kind, largest) {
         (FindingKind::WholeResult, Some(statement)) => Some(whole_result(evidence, statement)),
         (FindingKind::Leak, None) => Some(leak(evidence)),
         _ => None,
     };
     Search { found: found.into_iter().collect(), doubt: None }
+}
+
+/// The wire does not show whether a driver buffers one long answer. It does not, if other lines keep all that grows.
+fn is_streamed(evidence: &Evidence, statement: &StatementSeries) -> bool {
+    let Some((lines, sender)) = evidence.strategy.lines.as_ref().zip(evidence.line_of(statement.text)) else {
+        return false;
+    };
+    !lines.memory.is_empty() && lines.memory.iter().all(|line| line.keeps && line.place.line != sender)
 }
 
 fn per_row(evidence: &Evidence) -> String {

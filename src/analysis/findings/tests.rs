@@ -82,6 +82,35 @@ fn growing_memory_is_a_whole_result_or_else_a_leak() {
 }
 
 #[test]
+fn one_long_answer_is_a_leak_if_another_line_keeps_all_that_grows() {
+    use crate::results::{Lines, MemoryLine, Place};
+    let place = |line: &str| Place { line: line.into(), ..Place::default() };
+    for (line, keeps, kind) in [
+        ("job.py:9", true, FindingKind::Leak),
+        ("job.py:9", false, FindingKind::WholeResult),
+        ("job.py:5", true, FindingKind::WholeResult),
+    ] {
+        let mut strategy = concluded(Growth::Linear, 1, |rows| activity([("SELECT all", usage(1, rows, rows))]));
+        let memory = vec![MemoryLine { place: place(line), is_exact: true, keeps, ..MemoryLine::default() }];
+        let statements = [("SELECT all".into(), place("job.py:5"))].into();
+        strategy.lines = Some(Lines { statements, memory, ..Lines::default() });
+        conclude(&mut strategy, &RunOptions::default());
+        assert_eq!(strategy.findings.iter().map(|finding| finding.kind).collect::<Vec<_>>(), [kind]);
+    }
+}
+
+#[test]
+fn memory_that_grows_by_less_than_a_pointer_a_row_is_undecided() {
+    for (per_row, is_found) in [(5.0, false), (9.0, true)] {
+        let mut strategy = concluded(Growth::Linear, 1, |rows| in_chunks(rows, 500));
+        strategy.costs.insert(Metric::Rss, crate::results::Cost { fixed: 1e8, per_row });
+        conclude(&mut strategy, &RunOptions::default());
+        let has_leak = strategy.findings.iter().any(|finding| finding.kind == FindingKind::Leak);
+        assert_eq!((has_leak, strategy.undecided.contains_key(&FindingKind::Leak)), (is_found, !is_found));
+    }
+}
+
+#[test]
 fn a_call_for_each_row_counts_only_if_it_waits_for_its_answer() {
     let at = |rows| activity([("SELECT page", usage(rows / 500, rows, rows)), ("INSERT one", usage(rows, rows, 0))]);
     assert_eq!(found(&concluded(Growth::Flat, 1, at)), [(FindingKind::QueryPerRow, "INSERT one")]);

@@ -26,6 +26,7 @@ struct Held {
     bytes: f64,
     variable: Option<String>,
     is_bare: bool,
+    is_in_container: bool,
     /// Of a rise in one run: whether other runs of the line came near it, as in a loop.
     is_repeated: bool,
 }
@@ -95,6 +96,7 @@ impl Observed {
                     bytes: bytes * amount / all,
                     variable: variable.clone(),
                     is_bare,
+                    is_in_container: true,
                     is_repeated: false,
                 };
                 add(&mut lines, line_of(&held.stack).map(|line| (line, held)).into_iter().collect());
@@ -181,7 +183,9 @@ pub fn rank(small: &Observed, large: &Observed, total: f64, sources: &Sources) -
     let (mut named, mut bursts) = (growing(&large.kept, &kept), growing(&large.bursts, &burst));
     let sum = |lines: &BTreeMap<Line, Held>| lines.values().map(|held| held.bytes).sum::<f64>();
     for (line, kept) in &mut named {
-        kept.bytes = kept.bytes.max(bursts.remove(line).map_or(0.0, |burst| burst.bytes));
+        let burst = bursts.remove(line);
+        kept.is_in_container &= burst.is_none();
+        kept.bytes = kept.bytes.max(burst.map_or(0.0, |burst| burst.bytes));
         kept.variable = kept.variable.take().or_else(|| sources.added_to(line));
     }
     // A container that was measured without its items has all that grows little by little, if no other shares that.
@@ -194,7 +198,13 @@ pub fn rank(small: &Observed, large: &Observed, total: f64, sources: &Sources) -
     let loop_line =
         large.scattered(small, &bursts).filter(|_| rest > (1.0 - LARGE_SHARE) * total).and_then(|mut stack| {
             stack[0].1 = sources.enclosing(&line_of(&stack)?)?;
-            Some(MemoryLine { place: sources.place(&stack)?, bytes_per_row: rest, variable: None, is_exact: false })
+            Some(MemoryLine {
+                place: sources.place(&stack)?,
+                bytes_per_row: rest,
+                variable: None,
+                is_exact: false,
+                keeps: false,
+            })
         });
     let exact = |held: Held| {
         Some(MemoryLine {
@@ -202,6 +212,7 @@ pub fn rank(small: &Observed, large: &Observed, total: f64, sources: &Sources) -
             bytes_per_row: held.bytes,
             variable: held.variable,
             is_exact: true,
+            keeps: held.is_in_container,
         })
     };
     let mut lines: Vec<_> =
