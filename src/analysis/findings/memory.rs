@@ -9,6 +9,8 @@ use crate::results::{Finding, FindingCost, FindingKind, Growth, Measure, Metric}
 /// A result with a smaller share of all the rows that arrive, such as a list of categories, is not what fills the memory.
 const LEAST_SHARE_OF_ROWS: f64 = 0.02;
 
+/// The lines' bytes are estimates.
+const NEARLY_ALL: f64 = 0.75;
 /// To keep anything of each row takes at least this.
 const POINTER_BYTES: f64 = 8.0;
 
@@ -49,7 +51,9 @@ fn is_streamed(evidence: &Evidence, statement: &StatementSeries) -> bool {
     let Some((lines, sender)) = evidence.strategy.lines.as_ref().zip(evidence.line_of(statement.text)) else {
         return false;
     };
-    !lines.memory.is_empty() && lines.memory.iter().all(|line| line.keeps && line.place.line != sender)
+    let all: f64 = lines.memory.iter().map(|line| line.bytes_per_row).sum();
+    let keepers = lines.memory.iter().filter(|line| line.keeps && line.place.line != sender);
+    keepers.map(|line| line.bytes_per_row).sum::<f64>() > NEARLY_ALL * all
 }
 
 fn per_row(evidence: &Evidence) -> String {

@@ -91,7 +91,13 @@ fn one_long_answer_is_a_leak_if_another_line_keeps_all_that_grows() {
         ("job.py:5", true, FindingKind::WholeResult),
     ] {
         let mut strategy = concluded(Growth::Linear, 1, |rows| activity([("SELECT all", usage(1, rows, rows))]));
-        let memory = vec![MemoryLine { place: place(line), is_exact: true, keeps, ..MemoryLine::default() }];
+        let memory = vec![MemoryLine {
+            place: place(line),
+            bytes_per_row: 200.0,
+            is_exact: true,
+            keeps,
+            ..MemoryLine::default()
+        }];
         let statements = [("SELECT all".into(), place("job.py:5"))].into();
         strategy.lines = Some(Lines { statements, memory, ..Lines::default() });
         conclude(&mut strategy, &RunOptions::default());
