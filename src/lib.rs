@@ -1,6 +1,7 @@
 //! Measures, forecasts and gates the memory and speed of database batch jobs, and runs the strategy that wins.
 //!
-//! - [`Harness`] puts your own function, reader or writer beside the built-in strategies, under `cargo bench` or in a test.
+//! - [`Harness`] runs your own job on grown copies of your database, and names its [`results::Finding`]s.
+//! - It also puts your own function, reader or writer beside the built-in strategies, under `cargo bench` or in a test.
 //! - [`Export`] and [`Import`] move a table to CSV and back.
 //! - [`Transfer`] joins any [`Reader`] to any [`Writer`], with a closure between them if you like.
 //! - [`Lookup`] finds rows by key, through a [`Cache`].
@@ -8,6 +9,8 @@
 //! Everything here blocks. Call it from a thread that is not driving an async runtime.
 
 #![warn(missing_docs)]
+// Without a server's feature, some of what its decoder shares with the others goes unused.
+#![cfg_attr(not(all(feature = "postgres", feature = "mysql")), allow(dead_code, unused_imports))]
 
 mod analysis;
 mod cli;
