@@ -68,15 +68,20 @@ fn status_bytes(pid: u32, kibibytes: fn(Status) -> Option<u64>) -> u64 {
 
 /// Memory of several processes. Pages that they share are counted once.
 fn combined(pids: &[u32]) -> u64 {
-    let (mut private, mut largest_mapped) = (0, 0);
-    for &pid in pids {
-        for rollup in read::<SmapsRollup>(pid, "smaps_rollup").into_iter().flat_map(|all| all.memory_map_rollup) {
-            private += bytes_of(&rollup, "Pss_Anon") + bytes_of(&rollup, "Pss_Shmem");
-        }
-        // The share of a library would depend on what else the machine runs, so take the largest user's whole.
-        largest_mapped = largest_mapped.max(status_bytes(pid, |status| status.rssfile));
-    }
-    private + largest_mapped
+    let shares = || -> Vec<[u64; 2]> {
+        let share = |&pid: &u32| {
+            let rollup =
+                read::<SmapsRollup>(pid, "smaps_rollup").and_then(|all| all.memory_map_rollup.into_iter().next());
+            ["Pss_Anon", "Pss_Shmem"].map(|name| rollup.as_ref().map_or(0, |rollup| bytes_of(rollup, name)))
+        };
+        pids.iter().map(share).collect()
+    };
+    let first = shares();
+    // A shared page that one process touches between two readings would be counted whole, and then again in part.
+    let second = if first.iter().any(|[_, shared]| *shared > 0) { shares() } else { first.clone() };
+    let private: u64 = first.iter().zip(second).map(|(first, second)| first[0] + first[1].min(second[1])).sum();
+    // The share of a library would depend on what else the machine runs, so take the largest user's whole.
+    private + pids.iter().map(|&pid| status_bytes(pid, |status| status.rssfile)).max().unwrap_or(0)
 }
 
 /// The bytes of these files that are not already in the processes' resident memory.
@@ -132,6 +137,11 @@ impl Tree {
     fn members(&self) -> Vec<Member> {
         let pids = self.descendants.pids.iter().copied().chain(self.with_root.then_some(self.descendants.root));
         let mut members: Vec<_> = pids.filter_map(Member::find).collect();
+        // Until it calls exec, a command is a copy of its launcher.
+        let (root, program) = (self.descendants.root, |pid| fs::read_link(format!("/proc/{pid}/exe")).ok());
+        let is_launcher =
+            |member: &Member| member.parent == root && !member.has_called_exec && program(member.pid) == program(root);
+        members.retain(|member| self.with_root || !is_launcher(member));
         members.sort_by_key(|member| member.pid);
         members
     }

@@ -75,7 +75,8 @@ fn memory_is_the_whole_trees_and_none_of_ours() {
     site.write("one.toml", "[[table]]\nname = 't'\ncolumns = [{ name = 'id', type = 'id' }]");
     let tiny = script(&site, "tiny", ": < \"$1\"; echo 1");
     site.run(&format!("compare --dataset one.toml --rows 1 --repeats 1 {tiny}"), 0);
-    assert!(site.results().strategies[0].points[0].get(Metric::Rss).unwrap() < 6e6);
+    let rss = site.results().strategies[0].points[0].get(Metric::Rss).unwrap();
+    assert!(rss < 6e6, "{rss}");
 }
 
 fn a_changing_command_is_judged_by_verify(site: &Site) {

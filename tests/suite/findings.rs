@@ -68,7 +68,7 @@ fn a_migration_that_locks_its_table_is_found(site: &Site) {
     site.fill_shop();
     let [_, lock] = found(site, "migrate", [LongTransaction, TableLock]);
     assert_eq!(lock.table.unwrap(), "orders");
-    says(lock.statement.unwrap(), &[site.by_engine("CREATE INDEX orders_tax", "ALTER TABLE orders ADD COLUMN", "")]);
+    says(lock.statement.unwrap(), &["ALTER TABLE orders ADD COLUMN"]);
     found(site, "add-column 1", []);
 }
 
