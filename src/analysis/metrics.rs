@@ -23,6 +23,8 @@ const PARALLEL: f64 = 0.12;
 const BUSY: f64 = 0.6;
 /// The most that a planner's own reads are taken to add to the rows examined.
 const PLANNING: f64 = 0.02;
+/// The share of a flat heap by which its largest chunk may outdo the others.
+const ONE_STEP: f64 = 0.08;
 /// What a session's temporary table may grow to before the server moves it to disk.
 const SERVER_BUFFERS: f64 = 16.0 * 1024.0 * KIB;
 /// A virtual machine may hand free memory back to its host. Touching it again took up to this much longer than touching
@@ -124,7 +126,7 @@ impl Evidence<'_> {
         let usable = series.usable();
         let rise = usable.last()?.value - usable[usable.len().saturating_sub(3)].value;
         // A flat heap whose buffers are touched little by little makes RSS creep, but never by more than that heap.
-        if self.own_growth(Metric::Heap) == Some(Growth::Flat) && rise <= heap + 2.0 * usable.last()?.noise {
+        if self.heap().is_some_and(|heap| heap.growth == Growth::Flat) && rise <= heap + 2.0 * usable.last()?.noise {
             if rise > usable.last()?.noise {
                 series.samples.last_mut()?.cache += heap.min(2.0 * rise);
             }
@@ -137,11 +139,19 @@ impl Evidence<'_> {
     fn heap(&self) -> Option<Model> {
         match self.own_model(Metric::Heap) {
             Some(model) if model.growth != Growth::Quadratic => Some(model),
+            None if self.has_one_step(Metric::Heap) => Model::with_shape(self.series(Metric::Heap), Growth::Flat),
             _ if self.own_growth(Metric::Rss) == Some(Growth::Linear) => {
                 Model::with_shape(self.series(Metric::Heap), Growth::Linear)
             }
             own => own,
         }
+    }
+
+    /// Growth would show in both steps. A small rise after none is one chunk that was larger than any before it.
+    fn has_one_step(&self, metric: Metric) -> bool {
+        let Some(&[first, before, last]) = self.series(metric).usable().last_chunk() else { return false };
+        let rise = last.value - before.value;
+        rise > last.noise && rise <= ONE_STEP * last.value && before.value - first.value <= rise / 8.0
     }
 
     fn memory(&self, metric: Metric) -> Option<Model> {

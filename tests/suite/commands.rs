@@ -74,9 +74,10 @@ fn memory_is_the_whole_trees_and_none_of_ours() {
 
     site.write("one.toml", "[[table]]\nname = 't'\ncolumns = [{ name = 'id', type = 'id' }]");
     let tiny = script(&site, "tiny", ": < \"$1\"; echo 1");
-    site.run(&format!("compare --dataset one.toml --rows 1 --repeats 1 {tiny}"), 0);
-    let rss = site.results().strategies[0].points[0].get(Metric::Rss).unwrap();
-    assert!(rss < 6e6, "{rss}");
+    site.run(&format!("compare --dataset one.toml --rows 1 --repeats 1 {tiny} --strategy cursor"), 0);
+    // The kernel counts the pages that the launcher's fork touches before exec, which follow the size of this build.
+    let [tiny, ours] = [0, 1].map(|at| site.results().strategies[at].points[0].get(Metric::Rss).unwrap());
+    assert!(tiny < ours / 2.0, "{tiny} beside {ours}");
 }
 
 fn a_changing_command_is_judged_by_verify(site: &Site) {
