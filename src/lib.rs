@@ -17,6 +17,7 @@ mod cli;
 mod command;
 mod config;
 mod dataset;
+mod git;
 mod harness;
 mod job;
 mod meter;

@@ -154,7 +154,7 @@ impl Recorded {
         let name = &strategy.name;
         let mut checks: Vec<_> =
             self.growth.iter().map(|(&metric, &was)| gate::growth(strategy, metric, was, "was")).collect();
-        checks.extend(self.sql.iter().flat_map(|sql| sql.check(strategy)));
+        checks.extend(self.sql.iter().flat_map(|sql| sql.check(strategy, |_| false)));
         if self.work_unit.is_some() && strategy.work_unit.is_some() && self.work_unit != strategy.work_unit {
             checks.push(check(
                 name,
@@ -183,35 +183,35 @@ impl Recorded {
                 ));
             }
             for (&metric, &before) in &was.metrics {
-                let given = tolerances
-                    .iter()
-                    .filter(|tolerance| tolerance.0 == metric)
-                    .map(|tolerance| tolerance.1)
-                    .reduce(f64::max);
-                let allowed = match given {
-                    Some(share) => before * share,
-                    None => {
-                        (before * metric.tolerance().unwrap_or(0.0)).max(jitter(metric, before, strategy, on_server))
-                    }
-                };
-                let judgement = match now.get(metric) {
-                    None => (Status::Undecided, format!("was {}, and is no longer measured", metric.format(before))),
-                    Some(after) => (
-                        if after <= before + allowed { Status::Passed } else { Status::Failed },
-                        format!(
-                            "was {}, now {} ({:+.1}%, allowed +{}%)",
-                            metric.format(before),
-                            metric.format(after),
-                            (after / before - 1.0) * 100.0,
-                            units::figure(allowed / before * 100.0),
-                        ),
-                    ),
-                };
+                let judgement = check_rise(strategy, metric, (before, now.get(metric)), tolerances, on_server, 0.0);
                 checks.push(gate::metric_check(name, metric, &format!("at {rows}"), judgement));
             }
         }
         checks
     }
+}
+
+/// Holds a figure against what it was. Unless a tolerance is given, it may also rise by `slack`.
+pub(super) fn check_rise(
+    strategy: &StrategyResult,
+    metric: Metric,
+    (before, after): (f64, Option<f64>),
+    tolerances: &[Tolerance],
+    on_server: bool,
+    slack: f64,
+) -> (Status, String) {
+    let given = tolerances.iter().filter(|tolerance| tolerance.0 == metric).map(|tolerance| tolerance.1);
+    let usual = (before * metric.tolerance().unwrap_or(0.0)).max(jitter(metric, before, strategy, on_server));
+    let allowed = given.reduce(f64::max).map_or(usual.max(slack), |share| before * share);
+    let Some(after) = after else {
+        return (Status::Undecided, format!("was {}, and is no longer measured", metric.format(before)));
+    };
+    let rise = match after / before {
+        factor @ 3.0.. => format!("{}x", units::figure(factor)),
+        factor => format!("{:+.1}%, allowed +{}%", (factor - 1.0) * 100.0, units::figure(allowed / before * 100.0)),
+    };
+    let message = format!("was {}, now {} ({rise})", metric.format(before), metric.format(after));
+    (if after <= before + allowed { Status::Passed } else { Status::Failed }, message)
 }
 
 /// What unchanged code varies by where timing has a say: how data arrives from a socket, and how threads overlap.

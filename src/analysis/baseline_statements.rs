@@ -53,11 +53,15 @@ fn statements_at(strategy: &StrategyResult, rows: u64) -> Option<BTreeMap<String
 }
 
 impl RecordedStatements {
-    /// How several workers share the work varies from run to run, so theirs are not kept.
     pub fn of(strategy: &StrategyResult) -> Option<RecordedStatements> {
-        let rows = strategy.last_ok().filter(|_| strategy.workers <= Some(1))?.rows;
+        RecordedStatements::at(strategy, strategy.last_ok()?.rows)
+    }
+
+    /// How several workers share the work varies from run to run, so theirs are not kept.
+    pub fn at(strategy: &StrategyResult, rows: u64) -> Option<RecordedStatements> {
+        let statements = statements_at(strategy, rows).filter(|_| strategy.workers <= Some(1))?;
         let findings = strategy.findings.iter().map(|finding| (finding.kind, finding.statement.clone())).collect();
-        Some(RecordedStatements { rows, statements: statements_at(strategy, rows)?, findings })
+        Some(RecordedStatements { rows, statements, findings })
     }
 
     /// A statement whose text has changed keeps its finding, as long as the kind has no more findings than it had.
@@ -70,7 +74,7 @@ impl RecordedStatements {
         })
     }
 
-    pub fn check(&self, strategy: &StrategyResult) -> Vec<Check> {
+    pub fn check(&self, strategy: &StrategyResult, is_excused: impl Fn(&Finding) -> bool) -> Vec<Check> {
         let (name, subject) = (&strategy.name, format!("statements at {}", units::rows(self.rows)));
         let Some(now) = statements_at(strategy, self.rows) else {
             return vec![check(name, subject, Status::Undecided, "they are no longer measured")];
@@ -105,7 +109,7 @@ impl RecordedStatements {
             .map(|(_, message)| check(name, &subject, Status::Failed, message))
             .collect();
         checks.extend(checks.is_empty().then(|| check(name, &subject, Status::Passed, "none is new or worse")));
-        checks.extend(self.new_findings(strategy).map(|finding| Check {
+        checks.extend(self.new_findings(strategy).filter(|finding| !is_excused(finding)).map(|finding| Check {
             kind: Some(finding.kind),
             ..check(name, format!("new {}", finding.kind), Status::Failed, deny::message(finding))
         }));

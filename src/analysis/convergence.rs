@@ -69,7 +69,7 @@ impl Convergence {
 }
 
 fn doubt(strategy: &StrategyResult, models: &Models, options: &RunOptions) -> Option<Doubt> {
-    let RunOptions { forecast, budget, .. } = *options;
+    let RunOptions { forecast, budget, max_wait, .. } = *options;
     let (rows, growth) = (strategy.last_ok()?.rows, models.growth());
     let is_unclear = |metric| growth.get(&metric) == Some(&Growth::Unclear);
     if strategy.ok_points().count() < LEAST_SIZES || is_unclear(Metric::Rss) || is_unclear(Metric::Heap) {
@@ -95,6 +95,7 @@ fn doubt(strategy: &StrategyResult, models: &Models, options: &RunOptions) -> Op
     let doubts = [
         (Doubt::Memory, grows && rows < ROWS_PAST_USUAL_CHUNK),
         (Doubt::Budget, is_below_forecast && memory.zip(budget).is_some_and(straddles)),
+        (Doubt::Work, max_wait.is_some() && is_unclear(Metric::LongestTransaction)),
         (Doubt::Work, is_work_unclear || findings::need_larger_sizes(strategy, options)),
         (Doubt::Chunk, grows),
         (

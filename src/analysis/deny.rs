@@ -54,7 +54,7 @@ impl FromStr for Accepted {
 }
 
 impl Accepted {
-    fn covers(&self, finding: &Finding) -> bool {
+    pub(super) fn covers(&self, finding: &Finding) -> bool {
         let is_file_or_line = |part: &str| {
             let line = plain(finding.line.as_deref().unwrap_or_default());
             line == part || line.rsplit_once(':').is_some_and(|(file, _)| file == part)

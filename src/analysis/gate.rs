@@ -7,7 +7,7 @@ use rowgauge_io::text::units;
 
 use super::memory_need;
 use crate::results::metric::Nature;
-use crate::results::{Check, Growth, Metric, Outcome, Results, Status, StrategyResult, median};
+use crate::results::{Check, Estimate, FindingKind, Growth, Metric, Outcome, Results, Status, StrategyResult, median};
 
 /// `rss=flat`, or `keyset:rss=flat` for one strategy: at most this growth.
 #[derive(Clone, Debug)]
@@ -165,26 +165,44 @@ pub fn budget(strategy: &StrategyResult, rows: u64, budget: u64) -> Check {
         (None, _) => {
             (Status::Undecided, format!("the budget is {limit}, but its growth is unclear; {}", advice(strategy)))
         }
-        (Some(rss), _) => {
-            let status = if rss.high <= budget {
-                Status::Passed
-            } else if rss.low > budget {
-                Status::Failed
-            } else {
-                Status::Undecided
-            };
-            (
-                status,
-                format!(
-                    "the budget is {limit}, and the forecast {} ({} to {})",
-                    units::bytes(rss.value),
-                    units::bytes(rss.low),
-                    units::bytes(rss.high)
-                ),
-            )
-        }
+        (Some(rss), _) => within(Metric::Rss, rss, budget, &format!("the budget is {limit}")),
     };
     metric_check(&strategy.name, Metric::Rss, &format!("at {}", units::rows(rows)), judgement)
+}
+
+/// The seconds that another writer may wait at the forecast size: for the longest transaction, or for a table's lock.
+pub fn longest_wait(strategy: &StrategyResult) -> Option<Estimate> {
+    let locked = strategy.findings.iter().filter(|finding| finding.kind == FindingKind::TableLock);
+    let seen = strategy.points.iter().chain(&strategy.confirmed).filter_map(|point| Some(point.churn?.longest_wait));
+    let least = locked.filter_map(|finding| finding.cost.seconds).chain(seen).fold(0.0, f64::max);
+    let only_reads = strategy.last_ok()?.sql.as_ref().is_some_and(|sql| sql.writing_transactions.unwrap_or(0) == 0)
+        && !strategy.growth.contains_key(&Metric::LongestTransaction);
+    let none = only_reads.then_some(Estimate { value: 0.0, low: 0.0, high: 0.0 });
+    let held = strategy.estimate(Metric::LongestTransaction).or(none)?;
+    Some(Estimate { value: held.value.max(least), low: held.low.max(least), high: held.high.max(least) })
+}
+
+pub fn wait(strategy: &StrategyResult, rows: u64, limit: f64) -> Check {
+    let allowed = format!("a writer may wait {}", units::seconds(limit));
+    let judgement = match longest_wait(strategy) {
+        None => (
+            Status::Undecided,
+            format!("{allowed}, but the length of its transactions is unclear; {}", advice(strategy)),
+        ),
+        Some(wait) => within(Metric::LongestTransaction, wait, limit, &allowed),
+    };
+    metric_check(&strategy.name, Metric::LongestTransaction, &format!("at {}", units::rows(rows)), judgement)
+}
+
+/// It passes if the whole range is within the limit, and fails if none of it is.
+fn within(metric: Metric, forecast: Estimate, limit: f64, allowed: &str) -> (Status, String) {
+    let status = match (forecast.high <= limit, forecast.low <= limit) {
+        (true, _) => Status::Passed,
+        (_, true) => Status::Undecided,
+        _ => Status::Failed,
+    };
+    let [value, low, high] = [forecast.value, forecast.low, forecast.high].map(|figure| metric.format(figure));
+    (status, format!("{allowed}, and the forecast {value} ({low} to {high})"))
 }
 
 /// The two ran in turn, so each pair of trials shared the machine's mood.

@@ -9,7 +9,7 @@ use super::metrics::Evidence;
 use super::model::{Model, Noise, Series};
 use super::verdict::rough;
 use crate::results::metric::Nature;
-use crate::results::{Cost, Estimate, Growth, HeapLimit, Metric, Point, RuntimeHeap, StrategyResult};
+use crate::results::{Collector, Cost, Estimate, Growth, HeapLimit, Metric, Point, RuntimeHeap, StrategyResult};
 
 #[cfg(test)]
 mod tests;
@@ -24,15 +24,25 @@ const EARLY_PEAK: f64 = 0.1;
 /// What a runtime's RSS moves by in the trial that counts, while its heap stays as it is.
 const RUNTIME_NOISE: f64 = 2.0 * MIB;
 
+/// The most heap for each live byte in the trial that counts, where the heap is kept small.
+const SMALL_HEAP_PER_LIVE_BYTE: f64 = 2.0;
+
 // Each of these has its low end, its likeliest figure and its high end.
-/// The heap that a runtime takes for each byte that stays alive, when it has room.
-const HEAP_PER_LIVE_BYTE: [f64; 3] = [1.0, 1.3, 2.0];
-/// The least heap in which it can keep each such byte.
+/// The least heap in which a runtime can keep each byte that stays alive.
 const LEAST_HEAP_PER_LIVE_BYTE: [f64; 3] = [1.0, 1.1, 1.35];
 /// The garbage that piles up, as a share of the young generation.
 const GARBAGE: [f64; 3] = [0.6, 1.0, 1.6];
 /// What its optimising compiler and its collector's tables take.
 const WARM_UP: [f64; 3] = [0.0, 10.0 * MIB, 30.0 * MIB];
+
+/// The heap that it takes for each such byte when it has room. G1 keeps two fifths free, and lets its young generation
+/// grow with the whole.
+fn heap_per_live_byte(collector: Collector) -> [f64; 3] {
+    match collector {
+        Collector::Jvm => [1.2, 1.8, 3.0],
+        Collector::V8 => [1.0, 1.3, 2.0],
+    }
+}
 
 fn ends(estimate: Estimate) -> [f64; 3] {
     [estimate.low, estimate.value, estimate.high]
@@ -89,7 +99,7 @@ impl Collected {
     /// Its RSS once the garbage has piled up.
     fn when_full(&self, end: usize, shape: f64, used: f64) -> f64 {
         let room = self.heap.limit.map_or(f64::MAX, |limit| (limit as f64 - used).max(0.0));
-        let garbage = GARBAGE[end] * self.garbage + (HEAP_PER_LIVE_BYTE[end] - 1.0) * used;
+        let garbage = GARBAGE[end] * self.garbage + (heap_per_live_byte(self.heap.collector)[end] - 1.0) * used;
         self.base + shape + WARM_UP[end] + garbage.min(room)
     }
 }
@@ -113,8 +123,17 @@ impl Overhead {
             // A job that makes little garbage takes long to fill its heap. One size does not tell how long.
             let rise =
                 (around(last - first)[end] - self.noise).max(0.0) * (rows - last_rows) / (last_rows - first_rows);
-            let kept = HEAP_PER_LIVE_BYTE[end] * (shape[end] - collected.shape_at_peak).max(0.0);
-            let filling = if first_rows < last_rows { last + rise + kept + WARM_UP[end] } else { f64::MAX };
+            // V8 doubles its young generation only after as much has survived, so that follows the doublings of the rows.
+            let (earlier_rows, earlier) = self.measured[self.measured.len().saturating_sub(3)];
+            let by_doublings = (last - earlier).max(0.0) * (rows / last_rows).log(last_rows / earlier_rows);
+            let rise = match (collected.heap.collector, end) {
+                (Collector::V8, 0) => 0.0,
+                (Collector::V8, 1) => by_doublings.min(rise + WARM_UP[end]),
+                _ => rise + WARM_UP[end],
+            };
+            let kept =
+                heap_per_live_byte(collected.heap.collector)[end] * (shape[end] - collected.shape_at_peak).max(0.0);
+            let filling = if first_rows < last_rows { last + rise + kept } else { f64::MAX };
             around(last)[end].max(filling.min(collected.when_full(end, shape[end], used[end]))) + unseen[end]
         })
     }
@@ -130,7 +149,7 @@ impl Overhead {
                 let used = used.unwrap_or(Cost { fixed: collected.heap.used as f64, per_row: 0.0 });
                 Cost {
                     fixed: collected.when_full(1, shape.fixed, used.fixed),
-                    per_row: shape.per_row + (HEAP_PER_LIVE_BYTE[1] - 1.0) * used.per_row,
+                    per_row: shape.per_row + (heap_per_live_byte(collected.heap.collector)[1] - 1.0) * used.per_row,
                 }
             }
         }
@@ -186,7 +205,7 @@ fn native_rises(strategy: &StrategyResult) -> Vec<(f64, f64)> {
     let points: Vec<_> = strategy.ok_points().rev().filter_map(figures).take(3).collect();
     let rise = |pair: &[[f64; 3]]| {
         let [rows, working, live] = std::array::from_fn(|figure| pair[0][figure] - pair[1][figure]);
-        (rows, working - HEAP_PER_LIVE_BYTE[2] * live.max(0.0) - RUNTIME_NOISE)
+        (rows, working - SMALL_HEAP_PER_LIVE_BYTE * live.max(0.0) - RUNTIME_NOISE)
     };
     points.windows(2).map(rise).collect()
 }

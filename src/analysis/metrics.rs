@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::chunks::Chunks;
 use super::convergence::trusted_rows;
+use super::findings::Trend;
 use super::memory_need;
 use super::model::{Model, Noise, Sample, Series};
 use crate::results::metric::{Nature, SQLITE_CACHE_BYTES};
-use crate::results::{Growth, Metric, Point, StrategyResult, WorkUnit};
+use crate::results::{Growth, Metric, Point, SqlActivity, StrategyResult, WorkUnit};
 
 const KIB: f64 = 1024.0;
 const RSS: Noise = Noise { floor: 256.0 * KIB, share: 0.01, drift: 0.06 };
@@ -56,9 +57,9 @@ pub fn quiet_time(strategy: &StrategyResult, point: &Point) -> Option<f64> {
     Some(if waits { cpu.max(time / slowdown) } else { cpu })
 }
 
-fn sample(strategy: &StrategyResult, point: &Point, metric: Metric) -> Option<Sample> {
+fn sample(strategy: &StrategyResult, point: &Point, metric: Metric, mut noise: Noise) -> Option<Sample> {
     let value = if metric == Metric::Time { quiet_time(strategy, point) } else { point.get(metric) }?;
-    let (workers, mut noise) = (strategy.workers.unwrap_or(1) as f64, noise(metric));
+    let workers = strategy.workers.unwrap_or(1) as f64;
     noise.share += match metric.nature() {
         Nature::Duration if point.slowdown.is_some() && metric != Metric::Cpu => BUSY,
         Nature::Memory | Nature::Counter if workers > 1.0 => PARALLEL,
@@ -94,10 +95,18 @@ pub struct Evidence<'a> {
 
 impl Evidence<'_> {
     pub fn series(&self, metric: Metric) -> Series {
+        self.series_with(metric, noise(metric))
+    }
+
+    fn series_with(&self, metric: Metric, noise: Noise) -> Series {
         Series {
-            samples: self.strategy.ok_points().filter_map(|point| sample(self.strategy, point, metric)).collect(),
+            samples: self
+                .strategy
+                .ok_points()
+                .filter_map(|point| sample(self.strategy, point, metric, noise))
+                .collect(),
             nature: metric.nature(),
-            drift: noise(metric).drift,
+            drift: noise.drift,
             usable_from: self.chunks.full_from as f64,
         }
     }
@@ -168,6 +177,28 @@ impl Evidence<'_> {
         (!stopped_early && !may_be_a_chunk).then_some(model)
     }
 
+    /// The longest transaction is all of the work, or else one chunk of it. The number of transactions tells which.
+    fn transaction(&self, known: &BTreeMap<Metric, Growth>) -> Option<Model> {
+        let metric = Metric::LongestTransaction;
+        let counts = |count: fn(&SqlActivity) -> Option<u64>| {
+            let points = self.strategy.ok_points().filter(|point| point.rows >= self.chunks.full_from);
+            Trend::of_matches(
+                points.filter_map(|point| Some((point.rows, count(point.sql.as_ref()?)? as f64))).collect(),
+            )
+        };
+        let (number, rows) =
+            (counts(|sql| sql.writing_transactions), counts(|sql| Some(sql.largest_transaction.as_ref()?.rows)));
+        let scans = known.get(&Metric::DbWork) == Some(&Growth::Quadratic);
+        let of_all_work = |shape| Model::with_shape(self.series_with(metric, TIME), shape);
+        match (number.keeps_pace(), rows.keeps_pace()) {
+            (Some(true), Some(false)) if !scans => {
+                Model::with_shape(self.series(metric), Growth::Flat).map(Model::with_long_tail)
+            }
+            (Some(false), Some(true)) => of_all_work(if scans { Growth::Quadratic } else { Growth::Linear }),
+            _ => self.own_model(metric).filter(|own| own.growth != Growth::Flat || !scans),
+        }
+    }
+
     /// The clock is noisy, so time takes its shape from the counts, and only its cost from the clock.
     fn time(&self, metric: Metric, known: &BTreeMap<Metric, Growth>) -> Option<Model> {
         let unit = self.strategy.work_unit;
@@ -177,6 +208,11 @@ impl Evidence<'_> {
             Some(WorkUnit::BytesRead) => growth != Growth::Unclear,
             _ => true,
         });
+        // Where a slight bend of that work leaves its class open, the clock would not show it either.
+        let is_slight =
+            |&growth: &Growth| growth == Growth::Unclear && self.series(Metric::DbWork).is_nearly_straight();
+        let work =
+            work.map(|growth| if is_slight(&growth) && self.strategy.is_users_own { Growth::Linear } else { growth });
         let others = [Metric::Statements, Metric::RoundTrips, Metric::NetworkBytes, Metric::Allocations];
         let others = others.iter().filter_map(|count| known.get(count).copied());
         let counted = others.filter(|&growth| growth != Growth::Unclear).chain(work).max();
@@ -214,6 +250,7 @@ impl Models {
                         let time = evidence.time(metric, &models.growth());
                         time.map(|time| time.with_creep(bytes_per_row * FRESH_MEMORY_SECONDS_PER_BYTE))
                     }
+                    (Metric::LongestTransaction, _) => evidence.transaction(&models.growth()),
                     (_, Nature::Counter) => evidence.count(metric),
                     (_, Nature::Memory) => evidence.memory(metric),
                     _ => evidence.own_model(metric),

@@ -1,5 +1,6 @@
 //! Growth, forecast, verdict and gate: pure functions of results.
 
+pub mod against;
 mod answer;
 pub mod baseline;
 mod baseline_statements;
@@ -8,6 +9,7 @@ pub mod convergence;
 pub mod deny;
 pub mod findings;
 pub mod gate;
+pub mod history;
 mod memory_need;
 pub mod metrics;
 pub mod model;

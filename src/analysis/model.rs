@@ -79,6 +79,12 @@ impl Series {
         kept
     }
 
+    /// Whether a line through earlier sizes came near the last, be the growth clear or not.
+    pub fn is_nearly_straight(&self) -> bool {
+        let Some(&[first, before, last]) = self.usable().last_chunk() else { return false };
+        Miss::of(&[first, before], &last).by.abs() <= BEND * (last.value - before.value)
+    }
+
     fn growth(&self, usable: &[Sample]) -> Option<Growth> {
         let is_memory = self.nature == Nature::Memory;
         let [.., before, last] = usable else { return None };
@@ -97,8 +103,10 @@ impl Series {
         let (_, line) = line.filter(|(first, _)| rises(first, before) && rises(before, last))?;
         if line.by > line.noise {
             // Memory bends upwards for many reasons, and hardly ever for a square, so that must hold at two sizes.
+            // So must a slight bend of any figure, which longer keys or another plan can make.
             let earlier = &usable[..usable.len() - 1];
-            if is_quadratic(usable) && (!is_memory || is_quadratic(earlier)) {
+            let needs_two = is_memory || line.by <= BEND * rise && earlier.len() >= LEAST_SIZES;
+            if is_quadratic(usable) && (!needs_two || is_quadratic(earlier)) {
                 return Some(Growth::Quadratic);
             }
             // The bend of N log N fades. One that has not been seen to fade may be a square that is still small.
@@ -175,6 +183,8 @@ pub struct Model {
     miss: f64,
     /// A rise per row that the sizes can neither show nor rule out, and so goes into the high end alone.
     creep: f64,
+    /// What each doubling of the rows adds to the high end.
+    tail: f64,
     /// The size that was measured before the last.
     rows_before: f64,
     /// Where the curve is of a steadier figure than the RSS that it stands for.
@@ -225,7 +235,7 @@ impl Model {
             }
             _ => return None,
         };
-        Some(Model { growth, series, through, miss, creep: 0.0, rows_before: before.rows, overhead: None })
+        Some(Model { growth, series, through, miss, creep: 0.0, tail: 0.0, rows_before: before.rows, overhead: None })
     }
 
     /// A count over growing sizes. `noise` is relative, and 0 for an exact count. None if its growth is unclear.
@@ -250,6 +260,11 @@ impl Model {
 
     pub fn with_creep(self, per_row: f64) -> Model {
         Model { creep: self.creep + per_row, ..self }
+    }
+
+    /// The longest of many waits has no bound. Each doubling of their number may add as much as two runs differ by.
+    pub fn with_long_tail(self) -> Model {
+        Model { tail: self.last().noise, ..self }
     }
 
     pub fn with_overhead(self, overhead: Overhead) -> Model {
@@ -285,7 +300,8 @@ impl Model {
                 let is_constant = self.growth == Growth::Flat && self.series.nature == Nature::Counter;
                 let noise = if is_constant { 0.0 } else { noise + last.noise / 2.0 };
                 let error = |missed: f64| noise.max(missed).hypot(drift);
-                (value, error(missed), error(missed * repeats) + last.cache / 2.0 + self.creep * (rows - last.rows))
+                let unseen = self.creep * (rows - last.rows) + self.tail * (rows / last.rows).log2();
+                (value, error(missed), error(missed * repeats) + last.cache / 2.0 + unseen)
             }
         };
         // The low end is a ratio, and so never below 0.

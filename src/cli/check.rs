@@ -21,6 +21,7 @@ use crate::report::{self, Format};
 #[command(after_help = "\
 Examples:
   rowgauge check --grow postgres://localhost/shop_dev -- python manage.py report
+  rowgauge check --grow db.sqlite3 --against origin/main -- python manage.py report
   rowgauge check --grow shop.db --accept 'query-per-row:FROM customers' -- ruby mailer.rb
   rowgauge check --command 'php dump.php {db} {out}' --expect rss=flat --expect db_work=linear
   rowgauge check --strategy keyset --forecast 5M --budget 128MiB

@@ -32,7 +32,7 @@ impl<const LAST: u8> RunOptions<LAST> {
         let mut config = Config { job, ..Config::default() };
         self.flags.fill(&mut config)?;
         if !self.job_command.is_empty() {
-            config.job.get_or_insert(JobName::Custom);
+            config.job = config.job.or(config.set.is_empty().then_some(JobName::Custom));
             config.command.push(shell_words::join(&self.job_command));
         }
         Ok(config)

@@ -25,6 +25,7 @@ pub struct UserCommand {
 pub struct Launch {
     words: Vec<String>,
     variables: Vec<(String, String)>,
+    folder: Option<PathBuf>,
     /// Where its standard output goes, if that is its result.
     pub stdout: Option<PathBuf>,
 }
@@ -70,6 +71,10 @@ impl UserCommand {
                 .filter(|(name, _)| is_variable(name))
                 .map(|(name, value)| (name.to_owned(), value.to_owned()))
         };
+        // Set by `env`, a variable would replace the one that puts a hook in place.
+        if matches!(&words[..], [first, second, ..] if first == "env" && assignment(second).is_some()) {
+            words.remove(0);
+        }
         let assignments: Vec<_> = words.iter().map_while(assignment).collect();
         words.drain(..assignments.len());
         let is_operator = |word: &&String| {
@@ -118,11 +123,26 @@ impl UserCommand {
         };
         let ours = values.iter().map(|(name, value)| (variable(name), value.clone()));
         let theirs = self.assignments.iter().map(|(name, value)| (name.clone(), fill(value)));
-        Launch { words: self.words.iter().map(fill).collect(), variables: ours.chain(theirs).collect(), stdout: None }
+        Launch {
+            words: self.words.iter().map(fill).collect(),
+            variables: ours.chain(theirs).collect(),
+            folder: None,
+            stdout: None,
+        }
+    }
+
+    /// As it was written, for a command that has no database.
+    pub fn plain(&self) -> Launch {
+        Launch { words: self.words.clone(), variables: self.assignments.clone(), folder: None, stdout: None }
     }
 }
 
 impl Launch {
+    /// None is the working folder.
+    pub fn in_folder(self, folder: Option<&Path>) -> Launch {
+        Launch { folder: folder.map(Path::to_owned), ..self }
+    }
+
     /// Sets a variable to what `change` makes of the value that the command would have had.
     pub fn change_variable(&mut self, name: &str, change: impl FnOnce(&str) -> String) {
         let own = self.variables.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.clone());
@@ -134,6 +154,7 @@ impl Launch {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).envs(self.variables.iter().cloned()).stdin(Stdio::null());
+        self.folder.iter().for_each(|folder| _ = command.current_dir(folder).env("PWD", folder));
         command
     }
 }

@@ -14,8 +14,14 @@ use crate::job::JobName;
 pub const FILE: &str = "rowgauge.toml";
 const FORMAT: i64 = 1;
 /// Naming one of a pair replaces the other.
-const ALTERNATIVES: [[&str; 2]; 5] =
-    [["dataset", "setup"], ["dataset", "grow"], ["setup", "grow"], ["table", "query"], ["baseline", "save-baseline"]];
+const ALTERNATIVES: [[&str; 2]; 6] = [
+    ["dataset", "setup"],
+    ["dataset", "grow"],
+    ["setup", "grow"],
+    ["table", "query"],
+    ["baseline", "save-baseline"],
+    ["baseline", "against"],
+];
 /// These add up, since replacing one would drop a check in silence.
 const CUMULATIVE: [&str; 5] = ["expect", "time-ratio", "tolerance", "deny", "accept"];
 

@@ -101,7 +101,9 @@ settings! {
         multiply: Vec<String>, "TABLE,…", parse;
         /// With --grow: a reference that has no foreign key, such as orders.buyer=customers.id.
         reference: Vec<String>, "TABLE.COL=TABLE.COL", parse;
-        /// The table to export or import. With --grow, the table whose rows the size counts.
+        /// Runs on the data of each size before the job does, such as "python manage.py migrate".
+        migrate: Option<String>, "CMD", parse;
+        /// The table to export, import or update. With --grow, the table whose rows the size counts.
         table: Option<String>, "TABLE", parse;
         /// The query to export.
         query: Option<String>, "SQL", parse;
@@ -109,6 +111,10 @@ settings! {
         key: Option<String>, "COLS", parse;
     }
     Strategies {
+        /// For `update`: what to change in the --table, such as "qty = qty + 1". It may be given several times.
+        set: Vec<String>, "SQL", parse;
+        /// For `update`: the rows to change. [default: all]
+        r#where: Option<String>, "SQL", parse;
         /// Built-in strategies, by name. See `rowgauge list`.
         strategy: Vec<String>, "NAME,…", parse;
         /// Your own command. It gets {db}, {db_host}, {db_port}, {db_user}, {db_name}, {db_jdbc}, {out}, {in}, {rows}, {chunk}, {shard} and {shards}.
@@ -153,6 +159,8 @@ settings! {
         forecast: Option<u64>, "ROWS", parse_count;
         /// The RSS that the job may take at that size, such as 512MiB.
         budget: Option<u64>, "SIZE", parse_size;
+        /// The longest that the job may make another writer wait at that size. [default: 1s with --set]
+        max_wait: Option<Duration>, "TIME", parse_duration;
         /// Then really runs at that size, and prints forecast beside fact.
         confirm: bool, "", parse;
         /// Prints every table: all metrics, growth, statements and locks.
@@ -167,11 +175,15 @@ settings! {
         expect: Vec<Expectation>, "METRIC=GROWTH", parse;
         /// At most this time, as a multiple of another strategy's in the same run.
         time_ratio: Vec<TimeRatio>, "A/B=RATIO", parse;
+        /// Also runs the code of this commit, in turns, and fails on what is new or worse.
+        against: Option<String>, "GIT_REF", parse;
+        /// With --against: runs once in each side's folder before anything else, such as "npm run build".
+        build: Option<String>, "CMD", parse;
         /// Checks the steady metrics against this file, at its sizes.
         baseline: Option<PathBuf>, "FILE", parse;
         /// Writes a baseline, if the other checks pass.
         save_baseline: Option<PathBuf>, "FILE", parse;
-        /// How far a metric may rise above the baseline, such as heap=5%.
+        /// How far a metric may rise above the baseline or base, such as heap=5%.
         tolerance: Vec<Tolerance>, "METRIC=PERCENT,…", parse;
     }
 }
@@ -183,7 +195,7 @@ impl Setting {
     }
 
     pub fn name(&self) -> String {
-        self.field.replace('_', "-")
+        self.field.trim_start_matches("r#").replace('_', "-")
     }
 
     pub fn is_switch(&self) -> bool {
@@ -205,12 +217,17 @@ impl Config {
             || !self.deny.is_empty()
             || !self.accept.is_empty()
             || !self.time_ratio.is_empty()
+            || self.against.is_some()
             || self.baseline.is_some()
             || self.save_baseline.is_some()
     }
 
     pub fn has_checks(&self) -> bool {
-        self.has_gate_options() || self.budget.is_some()
+        self.has_gate_options() || self.budget.is_some() || self.max_wait.is_some()
+    }
+
+    pub fn job(&self) -> JobName {
+        self.job.unwrap_or(if self.set.is_empty() { JobName::default() } else { JobName::Update })
     }
 
     /// Refuses what is wrong whatever the job and the data.
@@ -220,6 +237,8 @@ impl Config {
             (self.grow.is_some() && self.dataset.is_some(), "grow", "dataset"),
             (self.grow.is_some() && self.setup.is_some(), "grow", "setup"),
             (self.table.is_some() && self.query.is_some() && self.grow.is_none(), "table", "query"),
+            (!self.set.is_empty() && self.query.is_some(), "set", "query"),
+            (self.against.is_some() && self.baseline.is_some(), "against", "baseline"),
             (self.baseline.is_some() && self.save_baseline.is_some(), "baseline", "save-baseline"),
         ] {
             if both {
@@ -228,6 +247,18 @@ impl Config {
         }
         if self.grow.is_none() && [&self.keep, &self.multiply, &self.reference].iter().any(|list| !list.is_empty()) {
             refuse!("--keep, --multiply and --reference describe a grown copy; name its source with --grow");
+        }
+        if self.set.is_empty() && self.r#where.is_some() {
+            refuse!("--where picks the rows that --set changes; add --set, or see --query for an export");
+        }
+        if !self.set.is_empty() && self.job() != JobName::Update {
+            refuse!("--set belongs to the job `update`, and this is `{}`", self.job());
+        }
+        if self.max_wait.is_some() && self.job().job().only_reads() {
+            refuse!("--max-wait limits the locks of a job that writes; for an export, see --churn");
+        }
+        if self.build.is_some() && self.against.is_none() {
+            refuse!("--build makes each side of --against; without that, build the job yourself");
         }
         if self.unfenced && !self.reach.is_empty() {
             refuse!("--reach opens a route through the fence, and with --unfenced there is none");

@@ -1,6 +1,7 @@
 //! Where a sweep's rows come from: a spec, a set-up command, a grown copy, or the user's own database.
 
 use std::fs::File;
+use std::path::Path;
 use std::time::Duration;
 
 use rowgauge_io::db::scratch::{ScratchDb, ScratchFolder, require_space};
@@ -79,6 +80,16 @@ impl Data {
         if let Origin::Grown(grown) = &self.origin { grown.require_room(rows) } else { Ok(()) }
     }
 
+    /// Whether the user's seeder makes it. That is run once for each size, and may not make the same rows twice.
+    pub fn is_set_up(&self) -> bool {
+        matches!(self.origin, Origin::Setup(..))
+    }
+
+    /// False for a grown copy that is only a part of its source.
+    pub fn has_every_kind_of_row(&self, rows: u64) -> bool {
+        !matches!(&self.origin, Origin::Grown(grown) if rows < grown.source_rows())
+    }
+
     /// The table that has as many rows as the size, where that is known.
     pub fn counted_table(&self) -> Option<String> {
         match &self.origin {
@@ -102,8 +113,14 @@ impl Data {
         self.selection.iter().map(Selection::to_string).chain(origin).collect::<Vec<_>>().join(" of ")
     }
 
-    /// A scratch database that is filled to size `rows`.
-    pub fn fill(&self, rows: u64, folder: &ScratchFolder, progress: &mut dyn FnMut(f64)) -> Result<ScratchDb> {
+    /// A scratch database that is filled to size `rows`. A set-up command runs in `code`, or else in the working folder.
+    pub fn fill(
+        &self,
+        rows: u64,
+        folder: &ScratchFolder,
+        code: Option<&Path>,
+        progress: &mut dyn FnMut(f64),
+    ) -> Result<ScratchDb> {
         let seeded = match &self.origin {
             Origin::Spec(dataset) => {
                 // The database, a copy to write in, and the output.
@@ -115,17 +132,24 @@ impl Data {
                 dataset.fill(&db, rows, progress)?;
                 scratch
             }
-            Origin::Setup(command, timeout) => self.set_up(command, *timeout, rows, folder)?,
+            Origin::Setup(command, timeout) => self.set_up(command, *timeout, rows, folder, code)?,
             Origin::Grown(grown) => grown.fill(rows, self.server.as_ref(), folder, progress)?,
             Origin::Own(_) => refuse!("your own database is never written to"),
         };
         seeded.settle().map(|()| seeded)
     }
 
-    fn set_up(&self, setup: &UserCommand, timeout: Duration, rows: u64, folder: &ScratchFolder) -> Result<ScratchDb> {
+    fn set_up(
+        &self,
+        setup: &UserCommand,
+        timeout: Duration,
+        rows: u64,
+        folder: &ScratchFolder,
+        code: Option<&Path>,
+    ) -> Result<ScratchDb> {
         let scratch = ScratchDb::new(self.server.as_ref(), folder)?;
         let log = folder.join("setup.log");
-        let mut command = setup.launch(scratch.url(), &[("rows", rows.to_string())]).command();
+        let mut command = setup.launch(scratch.url(), &[("rows", rows.to_string())]).in_folder(code).command();
         let file = File::create(&log)?;
         pass_database(command.stdout(file.try_clone()?).stderr(file), scratch.url());
         match watch::run(&mut command, Limits { time: timeout, memory: u64::MAX }, true)?.ending {

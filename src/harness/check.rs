@@ -16,8 +16,11 @@ const REPEATS_WITHOUT_TIME: u64 = 3;
 
 /// Fills in the gate's defaults, and reads its baseline.
 pub fn prepare(config: &mut Config, has_functions: bool) -> Result<Option<Baseline>> {
-    let is_users_own = config.job.unwrap_or_default().job().is_users_own();
-    if config.deny.is_empty() && (!config.accept.is_empty() || is_users_own && !config.has_checks()) {
+    let is_users_own = config.job().job().is_users_own();
+    if config.deny.is_empty()
+        && config.against.is_none()
+        && (!config.accept.is_empty() || is_users_own && !config.has_checks())
+    {
         config.deny.push(Denied(None));
     }
     if !config.has_checks() {
@@ -25,8 +28,12 @@ pub fn prepare(config: &mut Config, has_functions: bool) -> Result<Option<Baseli
             "there is nothing to check; give your job after --, or --deny, --expect, --budget, --time-ratio or --baseline, or put them in rowgauge.toml"
         );
     }
-    if !config.tolerance.is_empty() && config.baseline.is_none() && config.save_baseline.is_none() {
-        refuse!("--tolerance applies to a --baseline");
+    if !config.tolerance.is_empty()
+        && config.baseline.is_none()
+        && config.save_baseline.is_none()
+        && config.against.is_none()
+    {
+        refuse!("--tolerance applies to a --baseline, or to --against");
     }
     if config.time_ratio.is_empty() && !is_users_own {
         config.repeats.get_or_insert(REPEATS_WITHOUT_TIME);
@@ -36,15 +43,8 @@ pub fn prepare(config: &mut Config, has_functions: bool) -> Result<Option<Baseli
         baseline.as_ref().filter(|_| config.strategy.is_empty() && config.command.is_empty() && !has_functions)
     {
         let recorded = |name: &String| baseline.strategies.keys().any(|other| other.split(':').next() == Some(name));
-        config.strategy = config
-            .job
-            .unwrap_or_default()
-            .job()
-            .strategies()
-            .into_iter()
-            .map(|strategy| strategy.name)
-            .filter(recorded)
-            .collect();
+        config.strategy =
+            config.job().job().strategies().into_iter().map(|strategy| strategy.name).filter(recorded).collect();
     }
     Ok(baseline)
 }
@@ -74,8 +74,11 @@ impl Session {
             return Err(unknown("strategy in this check", name, strategies.iter().map(|strategy| &strategy.name)));
         }
         let sizes = self.config.rows.clone();
-        let needs_growth =
-            !asked.expect.is_empty() || asked.budget.is_some() || baseline.is_some_and(Baseline::has_growth);
+        let needs_growth = !asked.expect.is_empty()
+            || asked.budget.is_some()
+            || asked.max_wait.is_some()
+            || asked.against.is_some()
+            || baseline.is_some_and(Baseline::has_growth);
         let mut sizes = baseline.map_or(Ok(sizes), |baseline| self.adopt_sizes(baseline))?;
         if needs_growth {
             self.sweep.add_third_size(&mut sizes);
@@ -88,7 +91,7 @@ impl Session {
         let mut results = self.results();
         let mut checks = Vec::new();
         for (result, strategy) in results.strategies.iter().zip(&self.sweep.strategies) {
-            checks.push(gate::outcome(result));
+            checks.extend(self.checks_against_base(&results, result).unwrap_or_else(|| vec![gate::outcome(result)]));
             checks.extend(deny::shown_nothing(result));
             checks.extend(deny::checks(result, &asked.deny, &asked.accept));
             checks.extend(gate::churn(result));
@@ -100,6 +103,8 @@ impl Session {
                 own.map(|expectation| gate::growth(result, expectation.metric, expectation.at_most, "expected")),
             );
             checks.extend(results.options.budget.map(|budget| gate::budget(result, results.options.forecast, budget)));
+            checks
+                .extend(asked.max_wait.map(|limit| gate::wait(result, results.options.forecast, limit.as_secs_f64())));
         }
         checks.extend(asked.time_ratio.iter().map(|ratio| gate::time_ratio(&results, ratio)));
         checks.extend(baseline.iter().flat_map(|baseline| baseline.check(&results, &asked.tolerance)));

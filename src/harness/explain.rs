@@ -1,11 +1,11 @@
 //! After a sweep, runs the trials that explain its findings: where each one is, and whether an index ends it.
 
-use rowgauge_io::error::{Error, Result};
+use rowgauge_io::error::Result;
 
 use super::session::Session;
 use crate::analysis::findings::pages_by_offset;
 use crate::report::files;
-use crate::results::{Finding, FindingKind, Results};
+use crate::results::{Finding, FindingKind, Results, Status};
 use crate::sweep::Wanted;
 use crate::trial::Purpose;
 
@@ -15,26 +15,32 @@ const PROFILE_ROWS: u64 = 20_000;
 
 impl Session {
     pub(super) fn explain_findings(&mut self) -> Result<()> {
-        for (index, result) in self.results().strategies.iter().enumerate() {
+        let results = self.results();
+        for (index, result) in results.strategies.iter().enumerate() {
             let Some(largest) = result.last_ok().filter(|_| !self.sweep.strategies[index].is_built_in()) else {
                 continue;
             };
+            let is_worse =
+                self.checks_against_base(&results, result).iter().flatten().any(|check| check.status == Status::Failed);
             let wanted = Wanted {
-                statements: result.findings.iter().any(|finding| finding.statement.is_some()),
+                statements: is_worse || result.findings.iter().any(|finding| finding.statement.is_some()),
                 memory: result
                     .findings
                     .iter()
                     .any(|finding| matches!(finding.kind, FindingKind::Leak | FindingKind::WholeResult)),
             };
-            self.sweep.explain(index, wanted)?;
             let may_lack_index = |finding: &&Finding| {
                 finding.kind == FindingKind::RepeatedScan && !finding.statement.as_deref().is_some_and(pages_by_offset)
             };
             let scans: Vec<_> = result.findings.iter().filter(may_lack_index).take(MOST_SCANS_TRIED).collect();
             if !scans.is_empty() && self.sweep.runner.data.own().is_none() {
-                let mut fixture = self.sweep.fixture(largest.rows)?;
-                scans.iter().try_for_each(|finding| self.sweep.prove_index(&mut fixture, index, finding))?;
+                self.sweep.with_fixture(largest.rows, |sweep, fixture| {
+                    scans.iter().try_for_each(|finding| sweep.prove_index(fixture, index, finding))
+                })?;
+                // It now has an index that the job's own data lacks.
+                self.sweep.last_fixture = None;
             }
+            self.sweep.explain(index, wanted)?;
         }
         Ok(())
     }
@@ -42,14 +48,9 @@ impl Session {
     /// The statements and lines of the session's one strategy, at one size.
     pub fn profile_lines(mut self) -> Result<Results> {
         self.check_outputs(files::of_report(false))?;
-        let mut fixture = self.sweep.fixture(self.config.rows.last().copied().unwrap_or(PROFILE_ROWS))?;
-        self.sweep.trial(&mut fixture, 0, &Purpose::Counting)?;
-        drop(fixture);
-        let strategy = &self.sweep.results[0];
-        if let Some(point) = strategy.trouble() {
-            let why = [&point.detail, &point.evidence].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n");
-            return Err(Error::unavailable(format!("{}: {}: {why}", strategy.name, point.outcome)));
-        }
+        let rows = self.config.rows.last().copied().unwrap_or(PROFILE_ROWS);
+        self.sweep.with_fixture(rows, |sweep, fixture| sweep.trial(fixture, 0, &Purpose::Counting))?;
+        self.sweep.results[0].require_success()?;
         self.sweep.explain(0, Wanted { statements: true, memory: true })?;
         let results = self.results();
         self.finish(results)

@@ -1,5 +1,6 @@
 //! The library's face: compare, check, profile and the criterion bridge.
 
+mod against;
 mod bench;
 mod check;
 mod explain;
@@ -152,6 +153,9 @@ impl Harness {
     /// Return it from the `main` of a bench with `harness = false`.
     pub fn bench(&self) -> ExitCode {
         let ran = self.run(|mut config| {
+            if config.against.is_some() {
+                refuse!("--against belongs to `check`; criterion has baselines of its own");
+            }
             config.report.get_or_insert(DEFAULT_REPORT.into());
             let gate =
                 config.has_checks().then(|| check::prepare(&mut config, !self.functions.is_empty())).transpose()?;

@@ -12,6 +12,7 @@ use rowgauge_io::strategy::DEFAULT_CHUNK;
 use rowgauge_io::strategy::workers::MAX_WORKERS;
 use rowgauge_io::text::secret;
 
+use super::against;
 use crate::command::UserCommand;
 use crate::config::Config;
 use crate::dataset::Dataset;
@@ -23,10 +24,14 @@ use crate::meter::{heap, machine};
 use crate::results::{Destination, StatementLimits};
 use crate::sweep::{Schedule, Sweep};
 use crate::trial::fence::{Fence, SourceAddresses};
-use crate::trial::{Fencing, Runner};
+use crate::trial::{Clauses, Fencing, Runner};
 
 const MAX_REPEATS: u64 = 1000;
 const MAX_STRATEGIES: usize = 100;
+/// A backfill runs beside an application, whose requests must not hang.
+const BACKFILL_WAIT: Duration = Duration::from_secs(1);
+/// What a limit on waits chooses from, unless sizes are named.
+const CHUNKS_FOR_A_WAIT: [u64; 2] = [1000, 10_000];
 
 /// Also returns the database's name and version, and its limits.
 pub fn sweep(
@@ -34,9 +39,14 @@ pub fn sweep(
     functions: &[Strategy],
     progress: ProgressBar,
 ) -> Result<(Sweep, String, StatementLimits)> {
-    let (job, timeout) = (config.job.unwrap_or_default(), config.timeout.unwrap_or(DEFAULT_TIMEOUT));
-    let data = data(job, config, timeout)?;
-    let strategies = strategies(job, config, functions, &data)?;
+    let (job, timeout) = (config.job(), config.timeout.unwrap_or(DEFAULT_TIMEOUT));
+    let checkout = against::check_out(config)?;
+    let data_of = |config: &Config| data(job, config, timeout);
+    let data = data_of(config)?;
+    let mut strategies = strategies(job, config, functions, &data)?;
+    let is_single_job = job.job().is_users_own() && strategies.len() == 1;
+    let has_reference = job.job().is_users_own() && strategies.len() > 1 && checkout.is_none();
+    let base = checkout.map(|checkout| against::base(checkout, config, &data, &mut strategies, data_of)).transpose()?;
     let any = |test: fn(&Strategy) -> bool| strategies.iter().any(test);
     let redis = config.redis.clone().filter(|_| any(|strategy| strategy.needs(Need::Redis)));
     let (latency, only_reads) = (config.latency.unwrap_or_default(), job.job().only_reads());
@@ -49,9 +59,9 @@ pub fn sweep(
         }
         if !only_reads || config.churn {
             let writer = if only_reads { "--churn".to_owned() } else { format!("`{job}`") };
-            refuse!("{writer} writes, and your own data is only ever read; see `rowgauge init` for a look-alike");
+            refuse!("{writer} writes, and your own data is only ever read; name it with --grow to run on copies");
         }
-        if any(Strategy::is_command) || config.verify.is_some() {
+        if any(Strategy::is_command) || config.verify.is_some() || config.migrate.is_some() {
             refuse!(
                 "a command is never handed your own database; name it with --grow to run on copies, or see `rowgauge init` for a look-alike"
             );
@@ -80,8 +90,13 @@ pub fn sweep(
         // A cluster refuses to read two keys of different slots at once.
         RedisCache::connect(url, "rowgauge", "", Duration::from_secs(1))?.get_many(&[b"a", b"b"])?;
     }
-    let fencing =
-        fencing(config, &data, strategies.iter().any(|strategy| Runner::has_own_settings(job, &data, strategy)))?;
+    let parse = |text| UserCommand::parse(text, needs_no_placeholder(job, config));
+    let migrate = config.migrate.as_deref().map(parse).transpose().map_err(|error| error.at("--migrate"))?;
+    let has_own_settings = strategies.iter().any(|strategy| Runner::has_own_settings(job, &data, strategy));
+    let mut fencing = fencing(config, &data, has_own_settings || migrate.is_some() && config.grow.is_some())?;
+    if let Some((source, base)) = fencing.as_mut().and_then(|all| all.source.as_mut()).zip(base.as_ref()) {
+        source.files.extend(source.files.first().and_then(|file| base.checkout.counterpart(file)));
+    }
     if let Origin::Grown(grown) = &data.origin {
         progress.suspend(|| eprintln!("{}", grown.guesses()));
     }
@@ -94,13 +109,9 @@ pub fn sweep(
     let (version, (parameters, bytes)) = (db.version()?, db.engine().statement_limits(&db)?);
     let asks_more = !config.workers.is_empty() || config.chunk.len() > 1 || config.row_cost.is_some() || config.churn;
     let quick = only_reads && !asks_more && !data.engine().is_server() && !has_own_code;
-    let is_single_job = job.job().is_users_own() && strategies.len() == 1;
-    let effort = match () {
-        _ if is_single_job => 50,
-        _ if config.has_checks() => 300,
-        _ if quick => 20,
-        _ => 120,
-    };
+    let is_gated = config.has_gate_options() || config.budget.is_some();
+    let efforts = [(is_single_job && base.is_some(), 70), (is_single_job, 50), (is_gated, 300), (quick, 20)];
+    let effort = efforts.into_iter().find(|&(applies, _)| applies).map_or(120, |(_, seconds)| seconds);
     let schedule = Schedule {
         // Repeats serve to rank strategies. A single job's range comes from its sizes.
         repeats: config.repeats.or(is_single_job.then_some(1)),
@@ -113,14 +124,25 @@ pub fn sweep(
     let runner = Runner {
         job,
         data,
+        migrate,
+        base,
         verify: config.verify.clone(),
+        clauses: (!config.set.is_empty()).then(|| Clauses {
+            set: config.set.clone(),
+            condition: config.r#where.clone(),
+            guards_other_tables: has_own_code,
+        }),
+        unsteady_columns: Default::default(),
+        max_wait: config.max_wait.or((!config.set.is_empty()).then_some(BACKFILL_WAIT)),
         limits,
         budget: config.budget,
         latency,
         row_cost: RowCost(config.row_cost.unwrap_or_default()),
         redis,
         fencing,
-        has_reference: job.job().is_users_own() && strategies.len() > 1,
+        has_reference,
+        has_written: Default::default(),
+        time_in_trials: Default::default(),
         folder,
     };
     Ok((Sweep::new(runner, strategies, schedule, progress), version, StatementLimits { parameters, bytes }))
@@ -180,7 +202,7 @@ fn built_ins(job: JobName, config: &Config, has_own: bool, data: &Data) -> Resul
     let mut all = job.job().strategies();
     if config.strategy.is_empty() {
         all.retain(|strategy| {
-            !has_own
+            (!has_own || !config.set.is_empty())
                 && strategy.missing_on(data.engine()).is_none()
                 && (!strategy.needs(Need::Workers) || !config.workers.is_empty())
         });
@@ -200,10 +222,13 @@ fn built_ins(job: JobName, config: &Config, has_own: bool, data: &Data) -> Resul
     config.strategy.iter().map(find).collect()
 }
 
+/// Whether a command finds the copy without `{db}`. In the fence, its own settings lead there.
+fn needs_no_placeholder(job: JobName, config: &Config) -> bool {
+    config.reads_env || !config.unfenced && (job.job().is_users_own() || config.grow.is_some())
+}
+
 fn command(job: JobName, text: &str, config: &Config) -> Result<Strategy> {
-    // In the fence, a command's own settings lead to the copy.
-    let is_fenced = !config.unfenced && (job.job().is_users_own() || config.grow.is_some());
-    let (name, command) = UserCommand::parse_named(text, config.reads_env || is_fenced)?;
+    let (name, command) = UserCommand::parse_named(text, needs_no_placeholder(job, config))?;
     let writes_file =
         job.job().is_users_own() || job.job().only_reads() && (command.mentions("out") || config.verify.is_none());
     let needs: &[Need] = match (command.mentions("chunk"), command.mentions("shard")) {
@@ -240,9 +265,10 @@ fn strategies(job: JobName, config: &Config, functions: &[Strategy], data: &Data
             "--workers needs a strategy that splits the job: a built-in one of export or update, or a command with {{shard}} and {{shards}}"
         );
     }
-    let or_default = |given: &[u64], default| if given.is_empty() { vec![default] } else { given.to_vec() };
-    let (chunks, workers) =
-        (or_default(&config.chunk, DEFAULT_CHUNK), or_default(&config.workers, machine::cores().clamp(2, 4) as u64));
+    let or_default = |given: &[u64], default: &[u64]| if given.is_empty() { default } else { given }.to_vec();
+    let chunks =
+        or_default(&config.chunk, if config.max_wait.is_some() { &CHUNKS_FOR_A_WAIT } else { &[DEFAULT_CHUNK] });
+    let workers = or_default(&config.workers, &[machine::cores().clamp(2, 4) as u64]);
     let mut all = Vec::new();
     for strategy in strategies {
         let chunks = if strategy.needs(Need::Chunk) { &chunks[..] } else { &chunks[..1] };

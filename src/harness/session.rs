@@ -14,10 +14,11 @@ use rowgauge_io::text::secret;
 use super::plan;
 use crate::analysis;
 use crate::config::Config;
+use crate::git::Repository;
 use crate::job::Strategy;
 use crate::meter::machine;
 use crate::report::files::{self, ReportFile};
-use crate::results::{self, Environment, Outcome, Results, RunOptions};
+use crate::results::{self, Environment, Outcome, Results, RunOptions, StrategyResult};
 use crate::sweep::Sweep;
 
 const DEFAULT_FORECAST: u64 = 10_000_000;
@@ -68,6 +69,7 @@ impl Session {
                 statement_limits: Some(statement_limits),
                 forecast: config.forecast.unwrap_or(DEFAULT_FORECAST),
                 budget: config.budget,
+                max_wait: runner.max_wait.map(|limit| limit.as_secs_f64()),
                 latency: runner.latency.as_secs_f64(),
                 row_cost: runner.row_cost.0.as_secs_f64(),
                 timeout: runner.limits.time.as_secs_f64(),
@@ -80,6 +82,8 @@ impl Session {
                 machine: machine::describe(),
                 started: format!("{:.0}", jiff::Timestamp::now()),
                 seconds: None,
+                seconds_in_trials: None,
+                commit: Repository::here().and_then(|repository| repository.working_commit()).ok(),
                 debug_build: cfg!(debug_assertions) && sweep.strategies.iter().any(|strategy| !strategy.is_command()),
             },
             ..Results::default()
@@ -123,20 +127,32 @@ impl Session {
         self.sweep.finish_call_sites()?;
         self.explain_findings()?;
         if self.config.confirm {
-            self.sweep.results = self.results().strategies;
+            let concluded = self.results().strategies;
+            self.sweep.results.splice(..concluded.len(), concluded);
             self.sweep.confirm(self.outline.options.forecast)?;
         }
         Ok(())
     }
 
     pub fn results(&self) -> Results {
-        let mut results = Results { strategies: self.sweep.results.clone(), ..self.outline.clone() };
-        analysis::conclude(&mut results);
-        results
+        let of = |strategies: Vec<StrategyResult>| {
+            let mut results = Results { strategies, ..self.outline.clone() };
+            analysis::conclude(&mut results);
+            results
+        };
+        let Some(side) = &self.sweep.runner.base else { return of(self.sweep.results.clone()) };
+        // The base's strategies follow the others, in the same order.
+        let (own, of_base) = self.sweep.results.split_at(self.sweep.results.len() / 2);
+        let renamed =
+            of_base.iter().zip(own).map(|(base, own)| StrategyResult { name: own.name.clone(), ..base.clone() });
+        let mut base = of(renamed.collect());
+        base.environment.commit = Some(side.checkout.commit.clone());
+        Results { base: Some(Box::new(base)), ..of(own.to_vec()) }
     }
 
     pub fn finish(self, mut results: Results) -> Result<Results> {
         results.environment.seconds = Some(self.started.elapsed().as_secs_f64());
+        results.environment.seconds_in_trials = Some(self.sweep.runner.time_in_trials.get().as_secs_f64());
         self.progress.finish_and_clear();
         self.config.report.iter().try_for_each(|folder| results.save(folder))?;
         Ok(results)
@@ -165,9 +181,8 @@ impl Session {
         let mut fixture = self.sweep.fixture(rows)?;
         let strategy = self.sweep.profile(&mut fixture, &[0], file.clone())?.swap_remove(0);
         self.progress.finish_and_clear();
-        if let Some(point) = strategy.trouble().filter(|point| point.outcome != Outcome::WrongOutput) {
-            let why = [&point.detail, &point.evidence].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n");
-            return Err(Error::unavailable(format!("{}: {}: {why}", strategy.name, point.outcome)));
+        if strategy.outcome() != Outcome::WrongOutput {
+            strategy.require_success()?;
         }
         stored::write(target, &std::fs::read(&file).on("read", &file)?)?;
         Ok(Results { strategies: vec![strategy], ..self.outline })

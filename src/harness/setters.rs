@@ -74,6 +74,11 @@ impl Harness {
         self.option("accept", finding)
     }
 
+    /// Picks the rows that [`Harness::set`] changes, as `--where` does.
+    pub fn condition(self, sql: &str) -> Harness {
+        self.option("where", sql)
+    }
+
     /// Opens one route through the fence, written `HOST:PORT`.
     pub fn reach(self, address: &str) -> Harness {
         self.option("reach", address)
@@ -100,6 +105,8 @@ impl Harness {
         query: impl Into<String>;
         /// Names the columns to page by.
         key: impl Into<String>;
+        /// Adds what a backfill of the table changes, written `COLUMN = EXPRESSION`.
+        set: impl Into<String>;
         /// Adds a command as a strategy, written `[NAME=]CMD`.
         command: impl Into<String>;
         /// Runs your job without the fence.
@@ -132,6 +139,8 @@ impl Harness {
         forecast: u64;
         /// Sets the bytes of RSS that the job may take at that size.
         budget: u64;
+        /// Sets the longest that the job may make another writer wait at that size.
+        max_wait: Duration;
         /// Then really runs at that size.
         confirm: bool;
         /// Checks the steady metrics against this file.
@@ -142,16 +151,16 @@ impl Harness {
 
     /// Sets any option of `rowgauge check` by its name, such as `("dataset", "orders")`.
     pub fn option(self, name: &str, value: impl Display) -> Harness {
-        self.set(|config| Setting::named(name)?.set(config, &value.to_string()).map_err(|error| error.at(name)))
+        self.change(|config| Setting::named(name)?.set(config, &value.to_string()).map_err(|error| error.at(name)))
     }
 
     /// Sets options as they are written on the command line, such as `--forecast 5M --budget 128MiB --churn`.
     pub fn options(self, line: &str) -> Harness {
-        self.set(|config| Flags::<ALL>::of_line(line)?.fill(config))
+        self.change(|config| Flags::<ALL>::of_line(line)?.fill(config))
     }
 
-    fn set(mut self, set: impl FnOnce(&mut Config) -> Result<()>) -> Harness {
-        if let Err(error) = set(&mut self.config) {
+    fn change(mut self, change: impl FnOnce(&mut Config) -> Result<()>) -> Harness {
+        if let Err(error) = change(&mut self.config) {
             self.bad_option.get_or_insert(error.to_string());
         }
         self

@@ -12,6 +12,7 @@ mod update;
 use std::path::Path;
 
 use rowgauge_io::cache::RedisCache;
+use rowgauge_io::db::backfill::Backfill;
 use rowgauge_io::db::source::Source;
 use rowgauge_io::db::{Db, DbUrl};
 use rowgauge_io::error::{Result, unknown};
@@ -47,7 +48,7 @@ pub enum JobName {
     Export,
     /// Load a CSV file into an empty table.
     Import,
-    /// Copy four fields from each subscription onto its task.
+    /// Backfill a table by --set, or else copy four fields from each subscription onto its task.
     Update,
     /// Look each position report up in a timetable, and write the vehicle's delay.
     Enrich,
@@ -109,6 +110,16 @@ pub trait Job {
         Ok(())
     }
 
+    /// What it changes on its own tables, if it is a backfill.
+    fn backfill(&self, _db: &Db, _source: &Source) -> Result<Option<Backfill>> {
+        Ok(None)
+    }
+
+    /// The statements that do what a strategy does, for a migration.
+    fn script(&self, _strategy: &Strategy, _backfill: &Backfill) -> Option<String> {
+        None
+    }
+
     /// Leaves in the cache what an earlier run would have.
     fn warm_cache(&self, _db: &Db, _cache: RedisCache) -> Result<()> {
         Ok(())
@@ -122,6 +133,8 @@ pub enum Expected {
     Output,
     /// The table that has this name as SQL holds the rows which `query` gives on the seeded data.
     Table { name: String, query: String },
+    /// This query of a table gives the same rows as in another database.
+    SameAs { name: String, query: String, database: DbUrl },
 }
 
 impl Expected {

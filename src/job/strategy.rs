@@ -36,6 +36,8 @@ pub struct Strategy {
     pub workers: u64,
     /// Whether it starts with its cache filled.
     pub warm: bool,
+    /// Whether it runs in the checkout of `--against`.
+    pub is_of_base: bool,
 }
 
 /// What a strategy asks of the options, the database and the source.
@@ -52,6 +54,8 @@ pub enum Need {
     /// A key that is among the columns.
     VisibleKey,
     Ranges,
+    /// A backfill that an upsert can do.
+    Upsert,
     /// It does not keep the order of the rows.
     NoOrder,
     /// It does not spell values exactly as rowgauge does.
@@ -72,6 +76,7 @@ impl Strategy {
             chunk: DEFAULT_CHUNK,
             workers: 1,
             warm: false,
+            is_of_base: false,
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rowgauge_io::cache::RedisCache;
 use rowgauge_io::csv::CsvWriter;
+use rowgauge_io::db::backfill::Backfill;
 use rowgauge_io::db::source::Source;
 use rowgauge_io::db::{Access, Connection, Db, DbUrl};
 use rowgauge_io::error::{Error, OnPath, Result};
@@ -29,6 +30,9 @@ pub struct Task {
     /// Set on the user's own data, which is only read: the longest that a statement may take.
     pub(crate) own_data_timeout: Option<Duration>,
     pub(crate) source: Option<Source>,
+    pub(crate) backfill: Option<Backfill>,
+    /// Whether others' waits are limited, so that a job in chunks must let them in.
+    pub(crate) spares_writers: bool,
     pub(crate) out: PathBuf,
     pub(crate) input: PathBuf,
     /// Where a strategy that exports to a table finds that table.
@@ -58,6 +62,10 @@ impl Task {
     /// The table or query that the job is about.
     pub fn source(&self) -> Result<&Source> {
         self.source.as_ref().ok_or_else(|| Error::input("there is no source; name one with --table or --query"))
+    }
+
+    pub(super) fn backfill(&self) -> Result<&Backfill> {
+        self.backfill.as_ref().ok_or_else(|| Error::input("there is nothing to update; say what with --set"))
     }
 
     /// The CSV file that an export must write. For a custom job, any output that strategies must agree on.

@@ -1,17 +1,24 @@
-//! The update job: four fields of each subscription are copied onto its task. Other tasks stay as they are.
+//! The update job: a backfill. It is the user's own `--set`, or else four fields copied from each subscription to its task.
 
-use rowgauge_io::db::Db;
-use rowgauge_io::db::batch::Mode;
-use rowgauge_io::db::source::{Selection, Source};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rowgauge_io::db::backfill::{Backfill, Form};
+use rowgauge_io::db::paging::{Filter, Key};
+use rowgauge_io::db::source::Source;
+use rowgauge_io::db::{Db, Table};
 use rowgauge_io::error::Result;
-use rowgauge_io::row::{Column, Kind, Reader, Value, Writer, borrowed, owned};
+use rowgauge_io::row::Reader;
 use rowgauge_io::strategy::range_shards::Ranges;
-use rowgauge_io::strategy::{Cursor, FetchAll, Keyset, Lookup, Offset, TableWriter, modulo, workers};
+use rowgauge_io::strategy::{Cursor, FetchAll, Keyset, Offset, modulo, workers};
 
-use super::Need::{Chunk, Workers};
+use super::Need::{Chunk, Upsert, Workers};
 use super::{Expected, Job, Schema, Strategy, Task};
 
 const FIELDS: [&str; 4] = ["subscriber_id", "lookup_id", "tags", "expires_at"];
+const KEYS_IN_A_STATEMENT: usize = 500;
+/// The longest that SQLite's own busy handler sleeps between two tries.
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Update;
 
@@ -25,6 +32,23 @@ impl Job for Update {
         let tasks =
             format!("SELECT t.id, t.title, {copied} FROM tasks t LEFT JOIN subscriptions s ON s.task_id = t.id");
         vec![Expected::table("tasks", tasks), Expected::unchanged("subscriptions")]
+    }
+
+    fn backfill(&self, db: &Db, subscriptions: &Source) -> Result<Option<Backfill>> {
+        Backfill::copying(subscriptions, "task_id", Table::open(db, "tasks")?, &FIELDS).map(Some)
+    }
+
+    /// Only a loop over ranges can run without an application, so it stands for the other ways to work in chunks.
+    fn script(&self, strategy: &Strategy, backfill: &Backfill) -> Option<String> {
+        let in_one_session = format!("-- One session does all of it here. The forecast is for {}.\n", strategy.name);
+        match strategy.base_name.as_str() {
+            _ if !strategy.is_built_in() || !backfill.is_in_place() => None,
+            "set-based" | "load-all" => Some(backfill.single_statement()),
+            "per-row" => Some(backfill.script(Form::Update, 1)),
+            "batched-update" => Some(backfill.script(Form::Update, strategy.chunk)),
+            "batched-upsert" => Some(backfill.script(Form::Upsert, strategy.chunk)),
+            _ => Some(in_one_session + &backfill.script(Form::Update, strategy.chunk)),
+        }
     }
 
     fn serial_strategy(&self) -> Option<&'static str> {
@@ -47,149 +71,154 @@ fn strategies() -> Vec<Strategy> {
     vec![
         Strategy::built_in(
             "load-all",
-            "Reads everything, fetches each task by a query of its own, and updates them all at the end.",
+            "Reads every row that is to change, and saves each by its own UPDATE, all in one transaction.",
             "On a table that is small and will stay small.",
             &[],
             |task| {
                 let db = task.open()?;
-                fetch_and_update(task, &db, FetchAll::new(&db, task.source()?), u64::MAX)
+                save_each(task, &db, FetchAll::new(&db, &task.backfill()?.pending()), u64::MAX)
             },
         ),
         Strategy::built_in(
             "offset",
             "Does the same in pages by LIMIT and OFFSET.",
-            "Rarely: it fixes the memory, and keeps a query per row and a scan per page.",
+            "Never, if the update changes what the condition tests. Else rarely: it keeps a scan for each page.",
             &[Chunk],
             |task| {
                 let db = task.open()?;
-                fetch_and_update(task, &db, Offset::new(&db, task.source()?, task.chunk)?, task.chunk)
+                save_each(task, &db, Offset::new(&db, &task.backfill()?.pending(), task.chunk)?, task.chunk)
             },
         ),
         Strategy::built_in(
             "per-row",
-            "Streams the subscriptions, with one committed UPDATE for each.",
+            "Streams the rows, with one committed UPDATE for each.",
             "When each row's lock must be as brief as can be, and time is no object.",
             &[],
             |task| {
-                let db = task.open()?;
-                copy_fields(task, Cursor::new(&db, task.source()?), writer(&db.beside()?, Mode::Update, 1)?, |_| true)
-                    .map(drop)
+                let (db, backfill) = (task.open()?, task.backfill()?);
+                let writer = db.beside()?;
+                Cursor::new(&db, &backfill.pending()).read(&mut |row| {
+                    let row = backfill.walked().with_keys(&[backfill.key_of(row)]);
+                    change(task, &writer, || backfill.apply(&writer, Form::Update, &row)).map(drop)
+                })
             },
         ),
         Strategy::built_in(
             "batched-update",
-            "Reads keyset chunks, and writes each by an update-only statement.",
+            "Walks the key in ranges, with one committed UPDATE for each.",
             "By default on a live table: flat memory, brief locks, and no row is ever created.",
             &[Chunk],
-            |task| in_chunks(task, Mode::Update),
+            |task| in_ranges(task, &task.open()?, &ranges(task)?, Form::Update, &Filter::default()).map(drop),
         ),
         Strategy::built_in(
             "batched-upsert",
-            "Reads keyset chunks, and writes each by a multi-row upsert.",
-            "Only when every row is sure to exist: it creates the ones that do not.",
-            &[Chunk],
-            |task| in_chunks(task, Mode::Upsert),
+            "Walks the key in ranges, with one upsert for each.",
+            "Only when every row is sure to exist, and nobody else writes: it creates the rows that do not.",
+            &[Chunk, Upsert],
+            |task| in_ranges(task, &task.open()?, &ranges(task)?, Form::Upsert, &Filter::default()).map(drop),
         ),
         Strategy::built_in(
             "set-based",
-            "Runs one UPDATE with a join, inside the database.",
-            "When SQL can say it all, and every row may stay locked until it ends.",
+            "Runs one UPDATE.",
+            "When every row may stay locked until it ends.",
             &[],
-            |task| {
-                let db = task.open()?;
-                let columns = FIELDS.map(|field| (field.to_owned(), field.to_owned()));
-                db.execute(&db.engine().update_from("tasks", "subscriptions", "t.id = s.task_id", &columns), &[])
-                    .map(drop)
-            },
+            |task| task.backfill()?.apply(&task.open()?, Form::Update, &Filter::default()).map(drop),
         ),
         Strategy::built_in(
             "modulo-filter",
-            "Each worker reads every subscription, and skips the others' in code.",
+            "Each worker reads every row, and skips the others' in code.",
             "Only when the work per row dwarfs the reading, and the query cannot be changed.",
             &[Chunk, Workers],
-            |task| {
-                let source = task.source()?;
-                in_parallel(task, |worker, writer| {
-                    let mine = |row: &[Value]| modulo::shard_of(source, row, worker.count) == worker.index;
-                    copy_fields(task, Keyset::new(&worker.db, source, task.chunk)?, writer, mine)
-                })
-            },
+            |task| workers::run(task.connections()?, |worker| filter_in_code(task, worker)).map(drop),
         ),
         Strategy::built_in(
             "modulo-shards",
-            "Each worker asks for the subscriptions whose id leaves its remainder.",
+            "Each worker walks every range, and updates the rows whose key leaves its remainder.",
             "Across machines that cannot coordinate. The table is scanned once for each worker.",
             &[Chunk, Workers],
             |task| {
-                let source = task.source()?;
-                in_parallel(task, |worker, writer| {
-                    let mine =
-                        Keyset::new(&worker.db, source, task.chunk)?.only(source.shard(worker.index, worker.count));
-                    copy_fields(task, mine, writer, |_| true)
+                workers::run(task.connections()?, |worker| {
+                    let mine = task.backfill()?.walked().shard(worker.index, worker.count);
+                    in_ranges(task, &worker.db, &ranges(task)?, Form::Update, &mine)
                 })
+                .map(drop)
             },
         ),
         Strategy::built_in(
             "range-shards",
-            "Workers take ranges of ids in turn.",
+            "Workers take ranges of the key in turn.",
             "To use several cores against a server. On SQLite, writers take turns anyway.",
             &[Chunk, Workers],
             |task| {
-                let ranges = Ranges::new(task.source()?, Some(task.chunk))?;
-                in_parallel(task, |worker, writer| copy_fields(task, ranges.reader(worker), writer, |_| true))
+                let (ranges, all) = (ranges(task)?, Filter::default());
+                workers::run(task.connections()?, |worker| in_ranges(task, &worker.db, &ranges, Form::Update, &all))
+                    .map(drop)
             },
         ),
     ]
 }
 
-/// Takes a subscription without its own id: the task's id, then the four fields.
-fn writer(db: &Db, mode: Mode, chunk: u64) -> Result<TableWriter> {
-    let mut writer = TableWriter::new(db, "tasks", mode)?.chunk(chunk).commit_each_chunk();
-    writer.begin(&["id"].iter().chain(&FIELDS).map(|&name| Column::new(name, Kind::Other)).collect::<Vec<_>>())?;
-    Ok(writer)
+/// Runs one transaction of many, and spends the row cost for the rows that it reports.
+///
+/// SQLite has one lock and no queue for it, so other writers get in only during a pause.
+fn change(task: &Task, db: &Db, transaction: impl FnOnce() -> Result<u64>) -> Result<u64> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let pauses = task.spares_writers && !db.engine().is_server();
+    let turn = pauses.then(|| (TURN.lock().unwrap_or_else(PoisonError::into_inner), Instant::now()));
+    let rows = transaction()?;
+    if let Some((_turn, started)) = turn {
+        std::thread::sleep(started.elapsed().min(LONGEST_PAUSE));
+    }
+    (0..rows).for_each(|_| task.row_cost.spend());
+    Ok(rows)
 }
 
-fn copy_fields(
-    task: &Task,
-    mut subscriptions: impl Reader,
-    mut tasks: TableWriter,
-    keep: impl Fn(&[Value]) -> bool,
-) -> Result<u64> {
-    let mut rows = 0;
-    subscriptions.read(&mut |subscription| {
-        if !keep(subscription) {
-            return Ok(());
-        }
-        task.row_cost.spend();
-        rows += 1;
-        tasks.write(&subscription[1..])
-    })?;
-    tasks.finish().map(|()| rows)
+fn ranges(task: &Task) -> Result<Ranges<'_>> {
+    Ranges::new(task.backfill()?.walked(), Some(task.chunk))
 }
 
-fn in_chunks(task: &Task, mode: Mode) -> Result<()> {
-    let db = task.open()?;
-    copy_fields(task, Keyset::new(&db, task.source()?, task.chunk)?, writer(&db, mode, task.chunk)?, |_| true).map(drop)
+fn in_ranges(task: &Task, db: &Db, ranges: &Ranges, form: Form, only: &Filter) -> Result<u64> {
+    let (backfill, mut total) = (task.backfill()?, 0);
+    backfill.prepare_for_ranges(db)?;
+    while let Some(range) = ranges.next(db)? {
+        let rows = change(task, db, || backfill.apply(db, form, &range.filter.clone().and(only)))?;
+        ranges.done(&range, rows, 0);
+        total += rows;
+    }
+    Ok(total)
 }
 
-fn in_parallel(task: &Task, work: impl Fn(&workers::Worker, TableWriter) -> Result<u64> + Sync) -> Result<()> {
-    workers::run(task.connections()?, |worker| work(worker, writer(&worker.db, Mode::Update, task.chunk)?)).map(drop)
-}
-
-/// As an ORM does it: fetch each task, change it in memory, and save after every `save_every` of them.
-fn fetch_and_update(task: &Task, db: &Db, mut subscriptions: impl Reader, save_every: u64) -> Result<()> {
-    let mut lookup = Lookup::new(db, &Selection::table("tasks"), "id")?;
-    let mut tasks = writer(db, Mode::Update, task.chunk)?;
-    let mut changed: Vec<Vec<_>> = Vec::new();
-    let mut save = |changed: &mut Vec<Vec<_>>| {
-        tasks.write_together(changed.iter().map(|row| borrowed(row))).map(|()| changed.clear())
+fn filter_in_code(task: &Task, worker: &workers::Worker) -> Result<u64> {
+    let (backfill, db, mut keys, mut total) = (task.backfill()?, &worker.db, Vec::new(), 0);
+    let mut save = |keys: &mut Vec<Key>| {
+        total += change(task, db, || backfill.apply(db, Form::Update, &backfill.walked().with_keys(keys)))?;
+        keys.clear();
+        worker.check()
     };
-    subscriptions.read(&mut |subscription| {
-        task.row_cost.spend();
-        if lookup.get(subscription[1])?.is_some() {
-            changed.push(owned(&subscription[1..]));
+    Keyset::new(db, &backfill.pending(), task.chunk)?.read(&mut |row| {
+        if modulo::shard_of(backfill.walked(), row, worker.count) == worker.index {
+            keys.push(backfill.key_of(row));
         }
-        if changed.len() as u64 >= save_every { save(&mut changed) } else { Ok(()) }
+        if keys.len() == KEYS_IN_A_STATEMENT.min(task.chunk as usize) { save(&mut keys) } else { Ok(()) }
     })?;
-    save(&mut changed)
+    if keys.is_empty() { Ok(()) } else { save(&mut keys) }.map(|()| total)
+}
+
+/// As an ORM does it: each row is saved by a statement of its own, with a commit after every `page` of them.
+fn save_each(task: &Task, db: &Db, mut rows: impl Reader, page: u64) -> Result<()> {
+    let (backfill, mut keys) = (task.backfill()?, Vec::new());
+    let save = |keys: &mut Vec<Key>| {
+        change(task, db, || {
+            let transaction = db.begin()?;
+            let saved =
+                keys.drain(..).map(|key| backfill.apply(db, Form::Update, &backfill.walked().with_keys(&[key])));
+            saved.sum::<Result<u64>>().and_then(|rows| transaction.commit().map(|()| rows))
+        })
+        .map(drop)
+    };
+    rows.read(&mut |row| {
+        keys.push(backfill.key_of(row));
+        if keys.len() as u64 == page { save(&mut keys) } else { Ok(()) }
+    })?;
+    save(&mut keys)
 }

@@ -14,6 +14,9 @@ use rustix::process::{self, Pid, Signal, WaitOptions, kill_process, wait};
 
 use super::process::{adopt_orphans, tie_to_parent};
 
+/// The descriptors that are closed where they cannot be listed.
+const MOST_FILES: RawFd = 4096;
+
 /// Dropping it ends the job, and waits for that.
 pub struct Keeper {
     pub process: Child,
@@ -93,12 +96,15 @@ fn keep(job: Pid, pipe: BorrowedFd, signals: &libc::sigset_t) {
     let report = |number: i32| _ = rustix::io::write(pipe, &number.to_ne_bytes());
     report(job.as_raw_pid());
     // `spawn` waits until one of these is closed, and others hold locks and connections.
-    each_number_in(c"/proc/self/fd", |file, listing| {
+    let close = |file, listing| {
         if file != pipe.as_raw_fd() && file != listing {
             // SAFETY: no code runs later that uses the file.
-            unsafe { rustix::io::close(file) }
+            unsafe { libc::close(file) };
         }
-    });
+    };
+    if !each_number_in(c"/proc/self/fd", close) {
+        (0..MOST_FILES).for_each(|file| close(file, -1));
+    }
     let mut signal = 0;
     // SAFETY: sigwait only fills in `signal`.
     'running: while unsafe { libc::sigwait(signals, &mut signal) } == 0 {
@@ -112,6 +118,8 @@ fn keep(job: Pid, pipe: BorrowedFd, signals: &libc::sigset_t) {
             }
         }
     }
+    // Without `/proc`, only those that stayed in its group can be found.
+    let _ = process::kill_process_group(job, Signal::KILL);
     // The children of each one that dies become ours. Only we reap them, so no id can have been reused.
     while wait(WaitOptions::NOHANG).is_ok() && kill_children() {
         let _ = wait(WaitOptions::empty());
@@ -139,9 +147,9 @@ fn parent_of(pid: i32) -> Option<u32> {
     str::from_utf8(after_name).ok()?.split(' ').nth(2)?.parse().ok()
 }
 
-/// Calls `each` with every name in `folder` that is a number, and with the descriptor that lists them.
+/// Calls `each` with every name in `folder` that is a number, and with the descriptor that lists them. False if it cannot.
 #[cfg_attr(not(target_os = "linux"), allow(unused))]
-fn each_number_in(folder: &CStr, mut each: impl FnMut(i32, RawFd)) {
+fn each_number_in(folder: &CStr, mut each: impl FnMut(i32, RawFd)) -> bool {
     #[cfg(target_os = "linux")]
     if let Ok(listing) = open(folder, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty()) {
         let mut buffer = [std::mem::MaybeUninit::uninit(); 4096];
@@ -151,5 +159,7 @@ fn each_number_in(folder: &CStr, mut each: impl FnMut(i32, RawFd)) {
                 each(number, listing.as_raw_fd());
             }
         }
+        return true;
     }
+    false
 }

@@ -8,6 +8,7 @@ pub mod lines;
 pub mod log;
 pub mod machine;
 mod memory_files;
+pub mod opened_files;
 pub mod process;
 pub mod profile;
 pub mod runtime;

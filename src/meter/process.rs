@@ -11,24 +11,39 @@ use procfs_core::process::{Io, Status};
 use rustix::process::{self, Pid, WaitId, WaitIdOptions};
 use rustix::time::{ClockId, clock_gettime};
 
-/// This process's own peak. `getrusage` would report the parent's, if that was larger.
-pub fn peak_rss() -> Option<u64> {
+const MAXRSS_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
+
+fn usage(who: libc::c_int) -> libc::rusage {
+    // SAFETY: `rusage` is plain numbers, and getrusage only fills it in.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(who, &mut usage);
+        usage
+    }
+}
+
+fn exact_peak_rss() -> Option<u64> {
     Some(Status::from_file("/proc/self/status").ok()?.vmhwm? * 1024)
+}
+
+/// Whether [`peak_rss`] starts from the memory of the process that started this one.
+pub fn inherits_peak_rss() -> bool {
+    exact_peak_rss().is_none()
+}
+
+/// This process's own peak.
+pub fn peak_rss() -> u64 {
+    exact_peak_rss().unwrap_or_else(|| usage(libc::RUSAGE_SELF).ru_maxrss as u64 * MAXRSS_UNIT)
 }
 
 /// Seconds of CPU used by this process and the children that it has waited for.
 pub fn cpu_seconds() -> f64 {
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    let used = |who| {
-        // SAFETY: `rusage` is plain numbers, and getrusage only fills it in.
-        let usage = unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            libc::getrusage(who, &mut usage);
-            usage
-        };
-        seconds(usage.ru_utime) + seconds(usage.ru_stime)
-    };
-    used(libc::RUSAGE_SELF) + used(libc::RUSAGE_CHILDREN)
+    [libc::RUSAGE_SELF, libc::RUSAGE_CHILDREN]
+        .map(usage)
+        .iter()
+        .map(|used| seconds(used.ru_utime) + seconds(used.ru_stime))
+        .sum()
 }
 
 /// Seconds of CPU used by this thread.
@@ -87,12 +102,13 @@ pub fn exit_of(child: &Child) -> Receiver<()> {
 
 /// A path that runs this program again, even after a rebuild has replaced its file.
 pub fn own_program() -> PathBuf {
-    std::env::current_exe().ok().filter(|program| program.exists()).unwrap_or_else(|| "/proc/self/exe".into())
+    let as_called = std::env::args_os().next().and_then(|name| which::which(name).ok());
+    let paths = [std::env::current_exe().ok(), Some("/proc/self/exe".into()), as_called];
+    paths.into_iter().flatten().find(|program| program.exists()).unwrap_or_default()
 }
 
 /// Waits for the child, and returns its status and the peak RSS of the largest process in its tree.
 pub fn wait_with_peak(child: Child) -> io::Result<(ExitStatus, u64)> {
-    const MAXRSS_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
     let mut status = 0;
     // SAFETY: `rusage` is plain numbers; wait4 fills in it and `status`, for a child that we own.
     unsafe {

@@ -42,7 +42,7 @@ pub struct Sample {
 }
 
 /// What is known of the child.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Subject<'a> {
     /// Whether it only launches what is being measured.
     pub is_launcher: bool,

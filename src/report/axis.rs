@@ -39,6 +39,8 @@ pub struct Axis {
     low: f64,
     high: f64,
     ticks: Vec<f64>,
+    /// What stands at each tick in place of its value.
+    names: Vec<String>,
 }
 
 impl Axis {
@@ -76,6 +78,7 @@ impl Axis {
         Axis {
             unit,
             logarithmic: true,
+            names: Vec::new(),
             low,
             high,
             ticks: ticks.iter().copied().step_by(ticks.len().div_ceil(MOST_TICKS).max(1)).collect(),
@@ -96,10 +99,17 @@ impl Axis {
         Axis {
             unit,
             logarithmic: false,
+            names: Vec::new(),
             low: 0.0,
             high,
             ticks: (0..).map(|count| f64::from(count) * step).take_while(|&tick| tick <= high).collect(),
         }
+    }
+
+    /// An axis of `count` places, counted from 1, some of which have names.
+    pub fn of_names(count: usize, named: impl Iterator<Item = (usize, String)>) -> Axis {
+        let (ticks, names) = named.map(|(place, name)| (place as f64, name)).unzip();
+        Axis { unit: Unit::Count, logarithmic: false, low: 0.5, high: count as f64 + 0.5, ticks, names }
     }
 
     pub fn with_ticks(self, ticks: Vec<f64>) -> Axis {
@@ -111,7 +121,8 @@ impl Axis {
     }
 
     pub fn label(&self, value: f64) -> String {
-        if value == 0.0 { "0".to_owned() } else { self.unit.format(value) }
+        let name = self.ticks.iter().position(|&tick| tick == value).and_then(|at| self.names.get(at).cloned());
+        name.unwrap_or_else(|| if value == 0.0 { "0".to_owned() } else { self.unit.format(value) })
     }
 }
 

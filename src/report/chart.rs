@@ -59,6 +59,8 @@ pub struct Series {
     pub band: Vec<Point>,
     /// Where a trial failed.
     pub crosses: Vec<Point>,
+    /// Where a history changes its level. Each gets a dashed upright line.
+    pub steps: Vec<Point>,
 }
 
 pub struct Chart {
@@ -148,6 +150,14 @@ impl Chart {
         }
         for series in &self.series {
             let (stroke, forecast) = (colour(series.index).stroke_width(2), pixels(&series.forecast));
+            for (x, _) in pixels(&series.steps) {
+                canvas.draw(&DashedPathElement::new(
+                    [(x, down.start), (x, down.end)],
+                    4,
+                    3,
+                    colour(0).stroke_width(2),
+                ))?;
+            }
             canvas.draw(&PathElement::new(pixels(&series.line), stroke))?;
             if forecast.len() > 1 {
                 canvas.draw(&DashedPathElement::new(forecast.clone(), 6, 4, stroke))?;

@@ -22,7 +22,7 @@ pub const PROFILE: ReportFile =
     file("dhat-heap.json", |text| has_keys(text, &["dhatFileVersion"]) && text.contains("rowgauge"));
 
 static EVERY_REPORT: [ReportFile; 5] = [
-    file("results.json", |text| has_keys(text, &["format", "job", "environment", "rowgauge"])),
+    file("results.json", is_results),
     file("index.html", |text| text.contains("<h1><small>rowgauge</small>")),
     file("decision.svg", is_chart),
     file("memory.svg", is_chart),
@@ -35,6 +35,10 @@ pub(super) static GATE_FILES: [(ReportFile, Format); 4] = [
     (file("junit.xml", |text| text.contains("<testsuites name=\"rowgauge\"")), Format::Junit),
     (file("bencher.json", is_bencher), Format::Bencher),
 ];
+
+pub fn is_results(text: &str) -> bool {
+    has_keys(text, &["format", "job", "environment", "rowgauge"])
+}
 
 fn is_chart(text: &str) -> bool {
     text.starts_with("<svg") && text.contains(chart::DARK)

@@ -20,6 +20,7 @@ struct Page<'a> {
     findings: Vec<findings::Shown<'a>>,
     summary: Table,
     troubles: Vec<String>,
+    script: Option<(String, &'a str)>,
     changes: Option<Changes>,
     decision: Vec<Figure>,
     not_forecast: String,
@@ -30,9 +31,9 @@ struct Page<'a> {
     strategies: Vec<About<'a>>,
 }
 
-struct Figure {
-    title: String,
-    svg: String,
+pub struct Figure {
+    pub title: String,
+    pub svg: String,
 }
 
 struct About<'a> {
@@ -47,7 +48,7 @@ struct About<'a> {
 }
 
 impl Cell {
-    fn class(&self) -> &'static str {
+    pub fn class(&self) -> &'static str {
         match self.tone {
             Tone::Plain => "",
             Tone::Good => "good",
@@ -57,7 +58,7 @@ impl Cell {
     }
 }
 
-fn figures(charts: impl IntoIterator<Item = Chart>) -> Result<Vec<Figure>> {
+pub fn figures(charts: impl IntoIterator<Item = Chart>) -> Result<Vec<Figure>> {
     charts.into_iter().map(|chart| Ok(Figure { svg: chart.svg()?, title: chart.title })).collect()
 }
 
@@ -111,6 +112,7 @@ pub fn render<'a>(results: &'a Results, against: Option<&Results>) -> Result<Str
         findings: findings::shown(results),
         summary: tables::summary(results),
         troubles: [prose::troubles(results, false), findings::gaps(results)].concat(),
+        script: prose::script(results),
         changes: against.map(|old| changes::between(old, results)),
         decision: figures(charts::decision(results).filter(|_| results.lone_job().is_none()))?,
         not_forecast: rest

@@ -6,7 +6,7 @@ use super::{findings, prose, tables};
 use crate::results::Results;
 
 /// Escapes what Markdown, HTML or a mention would act on.
-fn text(text: &str) -> String {
+pub fn text(text: &str) -> String {
     let mut escaped = String::new();
     for c in text.chars() {
         match c {
@@ -23,7 +23,7 @@ fn text(text: &str) -> String {
     escaped
 }
 
-fn table(table: &Table) -> String {
+pub fn table(table: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
     let header = line(table.columns.iter().map(|column| text(&column.header)).collect());
     let rule = line(table.columns.iter().map(|column| if column.numeric { "--:" } else { "---" }.to_owned()).collect());
@@ -31,7 +31,8 @@ fn table(table: &Table) -> String {
         if matches!(cell.tone, Tone::Good | Tone::Bad) { format!("**{}**", text(&cell.text)) } else { text(&cell.text) }
     };
     let rows: String = table.rows().iter().map(|row| line(row.iter().map(cell).collect())).collect();
-    format!("### {}\n\n{header}{rule}{rows}", text(&table.title))
+    let title = (!table.title.is_empty()).then(|| format!("### {}\n\n", text(&table.title)));
+    format!("{}{header}{rule}{rows}", title.unwrap_or_default())
 }
 
 fn list(items: &[String]) -> Option<String> {
@@ -42,7 +43,7 @@ fn list(items: &[String]) -> Option<String> {
 fn code(sql: &str) -> String {
     let longest = sql.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}sql\n{}\n{fence}\n", sql.replace(char::is_control, " "))
+    format!("{fence}sql\n{}\n{fence}\n", sql.trim_end().replace(|c: char| c.is_control() && c != '\n', " "))
 }
 
 fn finding(shown: &findings::Shown) -> String {
@@ -64,6 +65,7 @@ pub fn render(results: &Results, against: Option<&Results>) -> String {
     if let Some(changes) = against.map(|old| changes::between(old, results)) {
         blocks.extend(changes.table.iter().map(table).chain(list(&changes.sentences)));
     }
+    blocks.extend(prose::script(results).map(|(title, script)| format!("### {}\n\n{}", text(&title), code(script))));
     blocks.push(table(&tables::measured(results)));
     blocks.extend(list(&[prose::troubles(results, false), findings::gaps(results)].concat()));
     blocks.extend(tables::details(results).iter().map(table));

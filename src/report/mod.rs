@@ -9,6 +9,7 @@ mod charts;
 mod ci;
 pub mod files;
 mod findings;
+mod history;
 mod html;
 mod labels;
 mod markdown;
@@ -22,6 +23,7 @@ use rowgauge_io::error::{OnPath, Result, refuse};
 use rowgauge_io::files::stored;
 
 pub use self::annotations::render as render_annotations;
+pub use self::history::render as render_history;
 pub use self::terminal::{lines as render_lines, profile as render_profile};
 use crate::results::Results;
 
@@ -50,6 +52,8 @@ pub enum Format {
 impl Results {
     /// Renders these results, and what has changed since `against` if that is given.
     pub fn render(&self, format: Format, against: Option<&Results>) -> Result<String> {
+        let shows_changes = matches!(format, Format::Terminal | Format::Details | Format::Html | Format::Markdown);
+        let against = against.or(self.base.as_deref().filter(|_| shows_changes));
         Ok(match (format, against) {
             (_, Some(old)) if old.job != self.job => {
                 refuse!("these are results of different jobs: {} and {}", old.job, self.job)

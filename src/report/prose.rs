@@ -35,6 +35,11 @@ pub fn extent(results: &Results) -> String {
     format!("Measured {}{span}{took}.", heading(results))
 }
 
+/// The statements of the pick, after their title.
+pub fn script(results: &Results) -> Option<(String, &str)> {
+    Some((format!("{}, for {}", results.verdict.pick.as_ref()?, results.options.engine), results.script()?))
+}
+
 /// One line for the whole gate, and each check that did not pass.
 pub fn gate(results: &Results) -> Option<(Cell, Vec<String>)> {
     let count = |status| results.checks.iter().filter(|check| check.status == status).count();
@@ -80,11 +85,13 @@ pub fn troubles(results: &Results, evidence: bool) -> Vec<String> {
     if results.environment.debug_build {
         notes.push("This is an unoptimised build, so the times of built-in strategies and functions say little. Memory and counts hold.".to_owned());
     }
+    let partly_compared: Vec<_> = results.strategies.iter().filter(|strategy| !strategy.left_out.is_empty()).collect();
+    for alike in partly_compared.chunk_by(|a, b| a.left_out == b.left_out) {
+        let names = alike.iter().map(|strategy| strategy.name.as_str()).collect::<Vec<_>>().join(", ");
+        let parts = alike[0].left_out.join("; ");
+        notes.push(format!("{names}: not compared, since two runs of the reference differ in it: {parts}."));
+    }
     for strategy in &results.strategies {
-        if !strategy.left_out.is_empty() {
-            let (name, parts) = (&strategy.name, strategy.left_out.join("; "));
-            notes.push(format!("{name}: not compared, since two runs of the reference differ in it: {parts}."));
-        }
         for point in strategy.points.iter().chain(&strategy.confirmed).filter(|point| point.outcome != Outcome::Ok) {
             let size = if point.outcome == Outcome::NotRun && strategy.last_ok().is_none() {
                 String::new()

@@ -161,13 +161,19 @@ pub fn forecast(results: &Results) -> Option<Table> {
     with_forecasts(table, results, &rest, "").if_filled()
 }
 
+/// The metrics that the verdict weighs.
+fn decisive(results: &Results) -> &'static [Metric] {
+    const ALL: [Metric; 3] = [Metric::Rss, Metric::Time, Metric::LongestTransaction];
+    &ALL[..if results.options.max_wait.is_some() { 3 } else { 2 }]
+}
+
 /// The one table that opens a page. The forecast comes before the measurements, since a phone shows only the first columns.
 pub fn summary(results: &Results) -> Table {
     if let Some(job) = results.lone_job() {
         return sizes(results, job);
     }
     let size = format!(" at {}", units::count(results.options.forecast as f64));
-    let table = with_forecasts(with_outcome(named("", results), results), results, &[Metric::Rss, Metric::Time], &size);
+    let table = with_forecasts(with_outcome(named("", results), results), results, decisive(results), &size);
     with_metrics(with_rows(with_budget(table, results), results), results, [Metric::Rss, Metric::RowsPerSecond]).with(
         "findings",
         false,
@@ -184,7 +190,10 @@ pub fn overview(results: &Results) -> Table {
     let size = format!(" at {}", units::count(results.options.forecast as f64));
     let all_ok = results.strategies.iter().all(|strategy| strategy.last_ok().is_some() && strategy.trouble().is_none());
     let table = if all_ok { named("", results) } else { with_outcome(named("", results), results) };
-    let table = with_forecasts(table, results, &[Metric::Rss, Metric::Time], &size);
+    let table = with_forecasts(table, results, decisive(results), &size);
+    if results.options.max_wait.is_some() {
+        return table;
+    }
     with_metrics(table, results, [Metric::RowsPerSecond]).with("findings", false, &results.strategies, findings::kinds)
 }
 
@@ -261,8 +270,8 @@ pub fn confirmed(results: &Results) -> Option<Table> {
         results.strategies.iter().filter_map(|strategy| Some((strategy, strategy.confirmed.as_ref()?)))
     {
         let forecast = |metric| strategy.predicted(metric).filter(|_| rows == results.options.forecast);
-        let measured = [Metric::Rss, Metric::Heap, Metric::Time, Metric::DbWork]
-            .into_iter()
+        let others = if results.options.max_wait.is_some() { &[][..] } else { &[Metric::Heap, Metric::DbWork] };
+        let measured = (decisive(results).iter().chain(others).copied())
             .filter(|&metric| forecast(metric).is_some() || point.get(metric).is_some());
         lines.extend(measured.map(|metric| (strategy, metric, forecast(metric), point.get(metric), point.outcome)));
     }

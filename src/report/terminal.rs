@@ -31,7 +31,7 @@ fn painted(text: &str, tone: Tone) -> String {
 }
 
 /// Wraps at spaces. Lines after the first are indented by `indent`.
-fn wrapped(text: &str, indent: &str) -> String {
+pub fn wrapped(text: &str, indent: &str) -> String {
     let options =
         textwrap::Options::new(WIDTH).subsequent_indent(indent).word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&without_controls(text), options) + "\n"
@@ -58,7 +58,7 @@ fn shortened(text: &str, most: usize) -> String {
 }
 
 /// Columns that do not fit go on below, under the names again.
-fn table(table: &Table) -> String {
+pub fn table(table: &Table) -> String {
     let width = |column: &Column| {
         let widths =
             column.cells.iter().map(|cell| &cell.text).chain([&column.header]).map(|text| measure_text_width(text));
@@ -139,6 +139,8 @@ pub fn render(results: &Results, against: Option<&Results>, details: bool) -> St
     blocks.extend(gate.map(|(summary, open)| {
         open.iter().map(|line| wrapped(line, "  ")).collect::<String>() + &painted(&summary.text, summary.tone) + "\n"
     }));
+    // Its lines are not wrapped, so that it can be copied.
+    blocks.extend(prose::script(results).map(|(title, script)| format!("-- {title}\n{}", without_controls(script))));
     blocks.join("\n")
 }
 

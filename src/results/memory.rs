@@ -16,10 +16,25 @@ pub struct MemoryDetail {
     pub heap: Option<RuntimeHeap>,
 }
 
+/// A runtime's garbage collector.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Collector {
+    /// That of the JVM.
+    #[default]
+    Jvm,
+    /// That of Node.
+    V8,
+}
+
 /// A heap with a garbage collector. All figures are bytes.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RuntimeHeap {
+    /// Whose it is.
+    #[serde(default)]
+    pub collector: Collector,
     /// The size at which the runtime gives up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<u64>,

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use rowgauge_io::error::Result;
 
 use super::Sweep;
-use crate::dataset::data::Origin;
 use crate::results::{Metric, Point, StrategyResult};
 use crate::trial::{Fixture, Purpose};
 
@@ -20,16 +19,11 @@ impl Sweep {
         let sizes = if sizes.is_empty() { Vec::new() } else { self.within_own_data(sizes)? };
         let rows = match (sizes.iter().rfind(|&&rows| rows <= USUAL_ROWS), sizes.first()) {
             (Some(&rows), _) => rows,
-            (None, Some(&smallest)) if self.has_users_seeder() => smallest,
+            (None, Some(&smallest)) if self.runner.data.is_set_up() => smallest,
             _ => self.within_own_data(&[USUAL_ROWS])?[0],
         };
         self.call_sites_at = Some(rows).filter(|&rows| rows <= MOST_ROWS);
         Ok(())
-    }
-
-    /// It is run once for each size that is measured, and no more.
-    fn has_users_seeder(&self) -> bool {
-        matches!(self.runner.data.origin, Origin::Setup(..))
     }
 
     fn quick_under_dhat(&self, rows: u64) -> Vec<usize> {
@@ -54,7 +48,7 @@ impl Sweep {
     /// Sets the planned size up, if it was not among those that were measured.
     pub fn finish_call_sites(&mut self) -> Result<()> {
         match self.call_sites_at {
-            Some(rows) if !self.has_users_seeder() && !self.quick_under_dhat(rows).is_empty() => {
+            Some(rows) if !self.runner.data.is_set_up() && !self.quick_under_dhat(rows).is_empty() => {
                 let mut fixture = self.fixture(rows)?;
                 self.find_call_sites(&mut fixture)
             }

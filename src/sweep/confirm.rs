@@ -36,6 +36,11 @@ impl Sweep {
         if !active.is_empty() {
             // At the real size, the planner's own choice is the fact.
             let plans_as_large = std::mem::take(&mut self.plans_as_large);
+            let has_key = self
+                .last_fixture
+                .take()
+                .is_some_and(|fixture| fixture.busy_table().is_some_and(|table| table.key().is_some()));
+            self.schedule.churn |= self.runner.max_wait.is_some() && has_key;
             let facts = self.apart(|sweep| sweep.measure(rows, &active).map(drop))?;
             self.plans_as_large = plans_as_large;
             active.iter().for_each(|&(index, _)| self.results[index].confirmed = facts[index].points.last().cloned());

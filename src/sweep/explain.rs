@@ -118,8 +118,10 @@ impl Sweep {
     }
 
     fn explaining_trial(&mut self, index: usize, rows: u64, purpose: &Purpose) -> Result<Trial> {
-        let (mut fixture, strategy) = (self.fixture(rows)?, &self.strategies[index]);
-        self.progress.set_message(format!("{}: finding the lines of {}", units::rows(rows), strategy.name));
-        self.runner.run(&mut fixture, strategy, purpose)
+        self.with_fixture(rows, |sweep, fixture| {
+            let strategy = &sweep.strategies[index];
+            sweep.progress.set_message(format!("{}: finding the lines of {}", units::rows(rows), strategy.name));
+            sweep.runner.run(fixture, strategy, purpose)
+        })
     }
 }

@@ -5,6 +5,7 @@ mod confirm;
 mod explain;
 mod plans;
 mod prove_index;
+mod record;
 mod sizes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,9 +19,8 @@ pub use self::explain::Wanted;
 use crate::job::{JobName, Need, Strategy};
 use crate::meter::machine;
 use crate::meter::process::cpu_seconds;
-use crate::results::metric::Nature;
-use crate::results::{Destination, Figures, Metric, Outcome, Point, StrategyResult, median};
-use crate::trial::{Fixture, Purpose, Runner, Trial};
+use crate::results::{Metric, Outcome, Point, StrategyResult};
+use crate::trial::{Fixture, Purpose, Runner};
 
 /// A machine is busy if a program takes this many times as long to compute.
 const BUSY: f64 = 1.5;
@@ -40,7 +40,7 @@ pub struct Schedule {
 }
 
 pub struct Sweep {
-    /// The data at the last size that was swept. It comes first, to be dropped before the runner's folder.
+    /// The data that was last used. It comes first, to be dropped before the runner's folder.
     pub last_fixture: Option<Fixture>,
     pub runner: Runner,
     pub strategies: Vec<Strategy>,
@@ -54,6 +54,8 @@ pub struct Sweep {
     plans_as_large: bool,
     /// The strategies, and statements of theirs, whose plans have been checked.
     plans_checked: BTreeSet<(usize, String)>,
+    /// The strategies that have done the user's backfill in several chunks.
+    has_run_in_chunks: BTreeSet<usize>,
     progress: ProgressBar,
     /// Each size that has been set up, and the rows that it really had.
     sizes_set_up: Vec<(u64, u64)>,
@@ -101,6 +103,7 @@ impl Sweep {
             prints_sizes: false,
             plans_as_large: false,
             plans_checked: BTreeSet::new(),
+            has_run_in_chunks: BTreeSet::new(),
         }
     }
 
@@ -142,80 +145,17 @@ impl Sweep {
         Ok(fixture)
     }
 
-    /// Why a strategy cannot run on this data, if it cannot.
-    fn obstacle(&self, fixture: &Fixture, index: usize) -> Result<Option<String>> {
-        let (strategy, name) = (&self.strategies[index], self.runner.job);
-        let needs_right_result =
-            strategy.is_built_in() || self.runner.verify.is_none() || strategy.destination == Destination::File;
-        if !fixture.is_known && needs_right_result && !name.job().is_users_own() {
-            if name.job().schema().is_empty() {
-                refuse!("{} needs a source; name one with --table or --query", strategy.base_name);
-            }
-            refuse!(
-                "the right result of `{name}` is known only on tables like those of the dataset `{}`; on others, bring a --command or a function, with --verify",
-                name.job().default_dataset()
-            );
-        }
-        if strategy.needs(Need::Redis) && self.runner.redis.is_none() {
-            return Ok(Some("it needs a Redis server: add --redis redis://localhost:6379".into()));
-        }
-        Ok(fixture.source.as_ref().and_then(|source| strategy.unfit_for(source)).map(str::to_owned))
-    }
-
-    /// Runs one trial and records it. Returns its seconds if it went well.
-    pub fn trial(&mut self, fixture: &mut Fixture, index: usize, purpose: &Purpose) -> Result<Option<f64>> {
-        let (strategy, job, rows) = (&self.strategies[index], self.runner.job.job(), fixture.rows);
-        self.progress.set_message(format!("{}: {}", units::rows(rows), strategy.name));
-        let mut trial = match self.obstacle(fixture, index)? {
-            Some(reason) => Trial::ended(Outcome::NotRun, reason),
-            None => self.runner.run(fixture, strategy, purpose)?,
-        };
-        let seconds = trial.figures.get(&Metric::Time).copied().filter(|_| trial.outcome == Outcome::Ok);
-        let result = &mut self.results[index];
-        if result.points.last().is_none_or(|point| point.rows != rows) {
-            result.points.push(Point { rows, fits_cache: fixture.fits_cache(strategy.workers), ..Point::default() });
-        }
-        let (point, earlier) = result.points.split_last_mut().expect("pushed above");
-        result.profile = trial.profile.or(result.profile.take());
-        point.digest = trial.digest.or(point.digest.take());
-        let new: Vec<_> = trial.left_out.into_iter().filter(|part| !result.left_out.contains(part)).collect();
-        result.left_out.extend(new);
-        if purpose.is_counting() {
-            (point.sql, point.memory) = (trial.activity, trial.memory);
-        }
-        if trial.outcome != Outcome::Ok {
-            (point.outcome, point.detail, point.evidence) = (trial.outcome, trial.detail, trial.evidence);
-            // Figures of a wrong or unfinished job would only invite comparison.
-            (point.metrics, point.samples, point.timeline) = Default::default();
-            return Ok(None);
-        }
-        match purpose {
-            Purpose::Timing => {
-                // Counts are the counting trial's, which may have them in another unit.
-                trial.figures.retain(|&metric, _| metric.nature() != Nature::Counter || point.get(metric).is_none());
-                add_samples(point, trial.figures, fixture.handled_rows(job));
-                if trial.timeline.len() > point.timeline.len() / 2 && seconds == point.get(Metric::Time)
-                    || point.timeline.is_empty()
-                {
-                    point.timeline = trial.timeline;
-                }
-                earlier.iter_mut().for_each(|point| point.timeline.clear());
-            }
-            Purpose::Counting | Purpose::CountingByDhat => {
-                // Its RSS stands until a timed trial replaces it. dhat's own memory would be in it.
-                trial.figures.retain(|&metric, _| {
-                    !matches!(metric, Metric::Time | Metric::Cpu)
-                        && (metric != Metric::Rss || *purpose == Purpose::Counting)
-                });
-                point.metrics.extend(trial.figures);
-                point.counted_seconds = seconds;
-                result.work_unit = trial.work_unit;
-            }
-            Purpose::Churn(_) => point.churn = trial.churn,
-            Purpose::Profiling(_) => point.counted_seconds = seconds,
-            Purpose::Explaining(_) => {}
-        }
-        Ok(seconds)
+    /// Works on the data of a size that has been measured. The last that was used is kept, since the next may be the same.
+    pub fn with_fixture<T>(
+        &mut self,
+        rows: u64,
+        work: impl FnOnce(&mut Sweep, &mut Fixture) -> Result<T>,
+    ) -> Result<T> {
+        let kept = self.last_fixture.take().filter(|fixture| fixture.rows == rows);
+        let mut fixture = kept.map_or_else(|| self.fixture(rows), Ok)?;
+        let done = work(self, &mut fixture);
+        self.last_fixture = Some(fixture);
+        done
     }
 
     /// Measures one more size of the sweep, and keeps its data.
@@ -370,13 +310,4 @@ impl Sweep {
 fn most_stretch(slowdown: f64) -> f64 {
     const MOST_QUEUEING: f64 = 4.0;
     slowdown * slowdown.min(MOST_QUEUEING)
-}
-
-fn add_samples(point: &mut Point, figures: Figures, handled_rows: u64) {
-    for (metric, value) in figures {
-        let samples = point.samples.entry(metric).or_default();
-        samples.push(value);
-        point.metrics.insert(metric, median(&mut samples.clone()));
-    }
-    point.metrics.extend(point.get(Metric::Time).map(|seconds| (Metric::RowsPerSecond, handled_rows as f64 / seconds)));
 }

@@ -176,7 +176,10 @@ impl Sweep {
                 convergence.doubt.is_some()
                     && active.iter().any(|&(other, repeats)| other == index && is_enough(repeats))
             };
-            if next > rows && candidates.iter().any(settles) && self.runner.data.require_room(next).is_ok() {
+            // Two sides are compared at one size, so neither goes on alone.
+            let is_whole = self.runner.base.is_none() || active.len() == candidates.len();
+            if next > rows && is_whole && candidates.iter().any(settles) && self.runner.data.require_room(next).is_ok()
+            {
                 return Ok(Some(NextSize { rows: next, active }));
             }
         }

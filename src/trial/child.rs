@@ -21,6 +21,8 @@ use crate::meter::{activity, heap, lines, process, profile, sqlite_trace};
 use crate::results::{Figures, Metric, Profile, Results};
 
 const VARIABLE: &str = "ROWGAUGE_TRIAL";
+/// Set in a trial that a small process has started.
+const RELAUNCHED: &str = "ROWGAUGE_TRIAL_RELAUNCHED";
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -102,6 +104,14 @@ pub fn serve(functions: &[Strategy]) -> Option<Result<Results>> {
                 serde_json::from_slice::<Result<_, String>>(&fs::read(returned)?)?.map_err(Error::unavailable)
             ));
         }
+        if !matches!(request.work, Work::Commands(_))
+            && process::inherits_peak_rss()
+            && std::env::var_os(RELAUNCHED).is_none()
+        {
+            // This process is small, where the harness is not.
+            let status = process::tie_to_parent(command(&path)?.env(RELAUNCHED, "1")).status()?;
+            std::process::exit(status.code().unwrap_or(1));
+        }
         run(request, functions, &path).map(Ok)
     });
     let reply = match reply {
@@ -172,7 +182,7 @@ fn run(request: Request, functions: &[Strategy], path: &Path) -> AnyResult<Reply
             (reply.figures, reply.profile) = (times?.into(), Some(profile));
         }
     }
-    reply.figures.extend(process::peak_rss().map(|bytes| (Metric::Rss, bytes as f64)));
+    reply.figures.insert(Metric::Rss, process::peak_rss() as f64);
     Ok(reply)
 }
 

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rowgauge_io::db::batch::Mode;
-use rowgauge_io::db::source::Source;
 use rowgauge_io::db::table::Table;
 use rowgauge_io::db::{Access, Db, DbUrl};
 use rowgauge_io::error::{Error, Result, refuse};
@@ -38,8 +37,7 @@ pub struct Churner {
 
 impl Churner {
     /// `export` has the rows that an export must write.
-    pub fn prepare(url: &DbUrl, source: Option<&Source>, export: Option<&ExpectedRows>) -> Result<Churner> {
-        let table = source.and_then(|source| source.table.as_ref());
+    pub fn prepare(url: &DbUrl, table: Option<&Table>, export: Option<&ExpectedRows>) -> Result<Churner> {
         let Some((table, key)) = table.and_then(|table| Some((table.clone(), table.key()?.to_vec()))) else {
             refuse!("--churn needs a table with a primary key; name one with --table");
         };

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rowgauge_io::cache::RedisCache;
 use rowgauge_io::db::{Db, DbUrl, Engine, cost};
@@ -26,7 +26,7 @@ use crate::meter::watch::{self, Ending, Subject, Watched};
 use crate::meter::working_memory::SecondHalf;
 use crate::results::{Destination, MemoryDetail, Metric, Outcome, WorkUnit};
 
-use super::runner::{Fencing, Runner};
+use super::runner::{Fencing, MIGRATE, Runner};
 
 /// Removes a trial's keys from Redis, however the trial ends.
 struct CacheKeys(RedisCache);
@@ -58,7 +58,7 @@ impl Runner {
                 ("shard", shard.to_string()),
                 ("shards", task.workers.to_string()),
             ];
-            let mut launch = command.launch(&task.url, &values);
+            let mut launch = command.launch(&task.url, &values).in_folder(self.folder_of(strategy.is_of_base));
             for variable in runtimes.variables().iter().chain(hooks) {
                 launch.change_variable(variable.name, |own| variable.added_to(own));
             }
@@ -152,7 +152,13 @@ impl Runner {
         let follows_rows = *purpose == Purpose::Counting && !strategy.is_built_in();
         let rows = follows_rows.then_some((fixture.rows, &delivered_rows as &dyn Fn() -> u64));
         let subject = Subject { is_launcher: is_command, scratch: path.parent(), rows };
-        let watched = watch::run_subject(&mut command, self.limits, subject);
+        let mut run = || watch::run_subject(&mut command, self.limits, subject.clone());
+        let started = Instant::now();
+        let watched = match self.base.as_ref().filter(|_| follows_rows && strategy.name != MIGRATE) {
+            Some(base) => base.watching(strategy.is_of_base, run),
+            None => run(),
+        };
+        self.time_in_trials.update(|so_far| so_far + started.elapsed());
         let reply: Option<Reply> =
             fs::read(child::reply_path(&path)).ok().and_then(|json| serde_json::from_slice(&json).ok());
         if reply.as_ref().is_none_or(|reply| reply.error.is_some()) {
@@ -185,6 +191,9 @@ impl Runner {
 
         let observed = observed?;
         if is_command && lines.is_none() && observed.touched == Some(false) {
+            if strategy.is_of_base {
+                return Ok(Trial::ended(Outcome::Failed, "it never opened its database".into()));
+            }
             refuse!(
                 "`{}` never opened the scratch database that it was given, so it may be using one of its own; it was run once, and not again{}",
                 strategy.does,
@@ -205,15 +214,19 @@ impl Runner {
         };
         // The kernel knows the largest process's peak exactly, and only sampling sees the sum of several.
         trial.figures.entry(Metric::Rss).and_modify(|rss| *rss = rss.max(watched.peak as f64));
-        if let Some(half) = SecondHalf::of(&watched, fixture.rows).filter(|_| follows_rows) {
-            let (live, heap) = runtimes.live_heap(half.began()).unzip();
-            trial.figures.insert(Metric::WorkingRss, half.peak_rss(trial.figures.get(&Metric::Rss).copied()));
+        if follows_rows {
+            // Where processes cannot be sampled, the whole trial stands for its second half.
+            let (half, peak) = (SecondHalf::of(&watched, fixture.rows), trial.figures.get(&Metric::Rss).copied());
+            let (live, heap) = runtimes.live_heap(half.as_ref().map_or(watched.started, SecondHalf::began)).unzip();
+            trial
+                .figures
+                .extend(half.as_ref().map(|half| half.peak_rss(peak)).or(peak).map(|rss| (Metric::WorkingRss, rss)));
             if let Some(bytes) = live {
                 trial.figures.insert(Metric::LiveHeap, bytes as f64);
                 // Its heap was kept small, so this is not the peak that it would have.
                 trial.figures.remove(&Metric::Rss);
             }
-            trial.memory = Some(MemoryDetail { reused_per_row: half.reused_per_row(), heap });
+            trial.memory = Some(MemoryDetail { reused_per_row: half.and_then(|half| half.reused_per_row()), heap });
         }
         if purpose.is_counting() {
             trial.figures.extend(observed.figures);

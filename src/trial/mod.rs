@@ -1,5 +1,6 @@
 //! One strategy at one size, once, in a fresh process; then its result is read back and judged.
 
+mod base;
 pub mod child;
 mod churn;
 mod difference;
@@ -11,6 +12,7 @@ mod index;
 mod observe;
 mod reference;
 mod runner;
+mod single_statement;
 mod verify;
 mod working_copy;
 
@@ -19,8 +21,10 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::base::Base;
 pub use self::fixture::Fixture;
 pub use self::runner::{Fencing, Runner};
+pub use self::single_statement::Clauses;
 use crate::meter::lines::{Collected, Wanted};
 use crate::results::{Churn, Figures, MemoryDetail, Outcome, Profile, SqlActivity, WorkUnit};
 

@@ -1,13 +1,15 @@
 //! The parent's side of a trial: fresh state, the child, and the judgement. None of it is inside the measurement.
 
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rowgauge_io::db::cost;
 use rowgauge_io::db::scratch::ScratchFolder;
-use rowgauge_io::error::Result;
+use rowgauge_io::db::{DbUrl, cost};
+use rowgauge_io::error::{Error, Result};
 
 use super::churn::Churner;
 use super::digest::{Place, RowSet};
@@ -15,16 +17,28 @@ use super::fence::{Reach, SourceAddresses};
 use super::fixture::{Fixture, INPUT};
 use super::reference::{self, Difference, Effects};
 use super::verify::Strictness;
-use super::{Purpose, Trial};
+use super::{Base, Clauses, Purpose, Trial};
+use crate::command::UserCommand;
 use crate::dataset::data::Data;
-use crate::job::{COPY_TABLE, JobName, Need, RowCost, Strategy, Task};
+use crate::job::{COPY_TABLE, Code, JobName, Need, RowCost, Strategy, Task};
 use crate::meter::watch::Limits;
 use crate::results::{Destination, Outcome, SqlActivity};
+
+/// The name that a migration runs under.
+pub(super) const MIGRATE: &str = "--migrate";
 
 pub struct Runner {
     pub job: JobName,
     pub data: Data,
+    pub migrate: Option<UserCommand>,
+    pub base: Option<Base>,
     pub verify: Option<String>,
+    /// The user's own backfill.
+    pub clauses: Option<Clauses>,
+    /// The columns in which two runs of its single statement have been seen to differ.
+    pub unsteady_columns: RefCell<Vec<String>>,
+    /// The longest that another writer may have to wait.
+    pub max_wait: Option<Duration>,
     pub limits: Limits,
     /// The memory that a runtime with a garbage collector is told that it has.
     pub budget: Option<u64>,
@@ -35,6 +49,9 @@ pub struct Runner {
     pub fencing: Option<Fencing>,
     /// Whether there are several strategies of the user's own job, which must agree.
     pub has_reference: bool,
+    /// For each strategy that has been watched for it, whether it has ever written to its database.
+    pub has_written: RefCell<HashMap<String, bool>>,
+    pub time_in_trials: Cell<Duration>,
     pub folder: ScratchFolder,
 }
 
@@ -46,12 +63,58 @@ pub struct Fencing {
 
 impl Runner {
     pub fn run(&self, fixture: &mut Fixture, strategy: &Strategy, purpose: &Purpose) -> Result<Trial> {
+        let fixture = match fixture.of_base.as_mut().filter(|_| strategy.is_of_base) {
+            Some(Ok(of_base)) => {
+                of_base.plans_as_large = fixture.plans_as_large;
+                of_base
+            }
+            Some(Err(reason)) => return Ok(Trial::ended(Outcome::Failed, reason.clone())),
+            None => fixture,
+        };
         let (mut trial, wrote) = self.run_alone(fixture, strategy, purpose)?;
         if self.has_reference && purpose.is_counting() && trial.outcome == Outcome::Ok {
             self.hold_against_reference(fixture, strategy, wrote, &mut trial)?;
         }
         self.output_files(strategy).iter().for_each(|file| _ = fs::remove_file(file));
         Ok(trial)
+    }
+
+    /// Where a side's commands run. None is the working folder.
+    pub(super) fn folder_of(&self, is_base: bool) -> Option<&Path> {
+        self.base.as_ref().filter(|_| is_base).map(|base| base.checkout.folder.as_path())
+    }
+
+    /// Runs `--migrate` on data that has just been seeded. Like a job, it has settings that name the real database.
+    pub(super) fn run_migration(&self, command: &UserCommand, fixture: &Fixture, is_of_base: bool) -> Result<()> {
+        let strategy =
+            Strategy { is_of_base, ..Strategy::new(MIGRATE, &command.shown, Code::Command(command.clone())) };
+        let task = self.task(fixture, &strategy, &fixture.url, &Purpose::Counting);
+        match self.execute(fixture, &strategy, &Purpose::Counting, task)? {
+            Trial { outcome: Outcome::Ok, .. } => Ok(()),
+            Trial { detail, evidence, .. } => {
+                let why = [detail, evidence].into_iter().flatten().collect::<Vec<_>>().join("\n");
+                Err(Error::unavailable(format!("{MIGRATE} `{}` failed: {why}", command.shown)))
+            }
+        }
+    }
+
+    fn task(&self, fixture: &Fixture, strategy: &Strategy, db: &DbUrl, purpose: &Purpose) -> Task {
+        let is_timed = matches!(purpose, Purpose::Timing | Purpose::Churn(_));
+        Task {
+            url: db.clone(),
+            own_data_timeout: fixture.timeout,
+            source: fixture.source.clone(),
+            backfill: fixture.backfill.clone(),
+            spares_writers: self.max_wait.is_some(),
+            out: self.output_files(strategy).swap_remove(0),
+            input: self.folder.join(INPUT),
+            copy_url: db.clone(),
+            rows: fixture.rows,
+            chunk: strategy.chunk,
+            workers: strategy.workers,
+            row_cost: if is_timed { self.row_cost } else { RowCost::default() },
+            cache_version: format!("{:016x}", rand::random::<u64>()),
+        }
     }
 
     /// The statements of a trial on a copy that has one more index. None if it cannot have that, or the trial fails.
@@ -90,24 +153,12 @@ impl Runner {
                 copies.then(|| Place::Query(copy_url.clone(), format!("SELECT * FROM {COPY_TABLE}").into(), None))
             }
         };
-        let task = Task {
-            url: db.clone(),
-            own_data_timeout: fixture.timeout,
-            source: fixture.source.clone(),
-            out: files[0].clone(),
-            input: self.folder.join(INPUT),
-            copy_url,
-            rows: fixture.rows,
-            chunk: strategy.chunk,
-            workers: strategy.workers,
-            row_cost: if *purpose == Purpose::Timing || churns { self.row_cost } else { RowCost::default() },
-            cache_version: format!("{:016x}", rand::random::<u64>()),
-        };
+        let task = Task { copy_url, ..self.task(fixture, strategy, &db, purpose) };
 
         let mut trial;
         if let Purpose::Churn(seconds) = purpose {
             let export = fixture.verifier.output().zip(output);
-            let churner = Churner::prepare(&db, fixture.source.as_ref(), export.as_ref().map(|(rows, _)| *rows))?;
+            let churner = Churner::prepare(&db, fixture.busy_table(), export.as_ref().map(|(rows, _)| *rows))?;
             let mut churn;
             (trial, churn) = churner.during(*seconds, || self.execute(fixture, strategy, purpose, task))?;
             if let Some((expected, place)) = export.filter(|_| trial.outcome == Outcome::Ok) {
@@ -121,14 +172,27 @@ impl Runner {
                 let ordered =
                     fixture.source.as_ref().is_some_and(|source| source.is_ordered()) && !strategy.needs(Need::NoOrder);
                 let strictness = Strictness { exact, ordered: ordered && strategy.is_built_in() };
-                fixture.verifier.judge(&mut trial, &db, output, strictness, !strategy.is_built_in() || !exports)?;
+                let asks_verify = !strategy.is_built_in() || !exports;
+                fixture.verifier.judge(&mut trial, &db, output.clone(), strictness, asks_verify)?;
+                // The second run comes after the judged one, so a clock that moved before that has moved for it too.
+                if trial.outcome == Outcome::WrongOutput && fixture.finds_unsteady_columns(self)? {
+                    (trial.outcome, trial.detail, trial.evidence) = Default::default();
+                    fixture.verifier.judge(&mut trial, &db, output, strictness, asks_verify)?;
+                }
+                trial
+                    .left_out
+                    .extend(self.unsteady_columns.borrow().iter().map(|name| format!("the values of {name}")));
             }
         }
         if copies {
             fixture.remove_copy_table(&db, &self.folder)?;
         }
         let wrote = match reader.filter(|_| !runs_in_place && trial.outcome == Outcome::Ok) {
-            Some(name) => fixture.working.was_written_by(name)?,
+            Some(name) => {
+                let wrote = fixture.working.was_written()?;
+                *self.has_written.borrow_mut().entry(name.to_owned()).or_default() |= wrote;
+                wrote
+            }
             None => !runs_in_place,
         };
         Ok((trial, wrote))

@@ -17,6 +17,8 @@ use crate::results::Outcome;
 pub struct ExpectedRows {
     /// The table that must hold them. None for an export's rows.
     table: Option<String>,
+    /// What reads them from a trial's database.
+    query: Option<String>,
     pub rows: RowSet,
     pub digest: Digest,
     /// The digests of results that have been read already, by their identity. Most trials leave the same ones.
@@ -56,20 +58,24 @@ fn names_something_missing(error: &Error) -> bool {
 
 impl Verifier {
     pub fn new(expected: Vec<Expected>, fixture: &Fixture, verify_sql: Option<&str>) -> Result<Verifier> {
-        let read = |table, columns, sql| {
-            let rows = RowSet { columns, place: Place::Query(fixture.url.clone(), sql, fixture.timeout) };
-            Ok(ExpectedRows { table, digest: rows.digest()?, rows, known: HashMap::new() })
+        let read = |url: &DbUrl, sql, columns| -> Result<_> {
+            let rows = RowSet { columns, place: Place::Query(url.clone(), sql, fixture.timeout) };
+            Ok(ExpectedRows { table: None, query: None, digest: rows.digest()?, rows, known: HashMap::new() })
+        };
+        let of_table = |name: String, url: &DbUrl, sql: String, query: String| -> Result<_> {
+            let columns = Db::connect(url, Access::ReadOnly)?.describe(&query)?;
+            let rows = read(url, sql.into(), columns).map_err(|error| error.at(&name))?;
+            Ok(ExpectedRows { table: Some(name), query: Some(query), ..rows })
         };
         let mut all = Vec::new();
         for expected in expected {
             all.push(match (expected, &fixture.source) {
                 (Expected::Table { name, query }, _) => {
-                    let columns =
-                        Db::connect(&fixture.url, Access::ReadOnly)?.describe(&format!("SELECT * FROM {name}"))?;
-                    read(Some(name.clone()), columns, query.into()).map_err(|error: Error| error.at(name))?
+                    of_table(name.clone(), &fixture.url, query, format!("SELECT * FROM {name}"))?
                 }
+                (Expected::SameAs { name, query, database }, _) => of_table(name, &database, query.clone(), query)?,
                 (Expected::Output, Some(source)) => {
-                    read(None, source.columns().to_vec(), source.rows(&Filter::default()))?
+                    read(&fixture.url, source.rows(&Filter::default()), source.columns().to_vec())?
                 }
                 (Expected::Output, None) => continue,
             });
@@ -101,11 +107,10 @@ impl Verifier {
     ) -> Result<()> {
         let mut combined = None;
         for expected in &mut self.expected {
-            let (place, strictness) = match (&expected.table, &output) {
-                (Some(table), _) => (
-                    Place::Query(db.clone(), format!("SELECT * FROM {table}").into(), None),
-                    Strictness { ordered: false, ..strictness },
-                ),
+            let (place, strictness) = match (&expected.query, &output) {
+                (Some(query), _) => {
+                    (Place::Query(db.clone(), query.clone().into(), None), Strictness { ordered: false, ..strictness })
+                }
                 (None, Some(output)) => (output.clone(), strictness),
                 (None, None) => continue,
             };
@@ -200,8 +205,13 @@ mod tests {
             RowSet { columns, place: Place::Csv { files: vec![folder.path().join(name)], ours: true } }
         };
         let source = rows("right", "n,s\n1.5,a\n2,\n");
-        let expected =
-            ExpectedRows { table: None, digest: source.digest().unwrap(), rows: source, known: HashMap::new() };
+        let expected = ExpectedRows {
+            table: None,
+            query: None,
+            digest: source.digest().unwrap(),
+            rows: source,
+            known: HashMap::new(),
+        };
         for (csv, fault) in
             [("n,s\n2,\n1.5,a\n", "wrong order"), ("n,s\n1.50,a\n2,\n", "values"), ("n,s\n1.5,a\n2,\"\"\n", "values")]
         {

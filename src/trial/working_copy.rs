@@ -1,7 +1,5 @@
 //! The database that a user's code, or any that writes, runs in. It is copied afresh only after it has been written to.
 
-use std::collections::HashSet;
-
 use rowgauge_io::db::DbUrl;
 use rowgauge_io::db::scratch::ScratchDb;
 use rowgauge_io::error::Result;
@@ -13,37 +11,44 @@ pub struct WorkingCopy {
     mark: Option<String>,
     /// Whether the next trial can have it as it is.
     is_fresh: bool,
-    /// The strategies that have been seen to write.
-    writers: HashSet<String>,
 }
 
 impl WorkingCopy {
-    /// Hands out a copy of `start`. `reader` names the strategy, unless that is sure to write.
+    /// The data itself, for a strategy that is not expected to write.
+    pub fn of(database: ScratchDb) -> Result<WorkingCopy> {
+        Ok(WorkingCopy { mark: database.write_mark()?, database: Some(database), is_fresh: true })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.database.is_none()
+    }
+
+    /// Hands out the database as it is, if nothing has written to it.
+    pub fn lend_again(&mut self) -> Option<DbUrl> {
+        let is_fresh = std::mem::take(&mut self.is_fresh);
+        self.database.as_ref().filter(|_| is_fresh).map(|database| database.url().clone())
+    }
+
+    /// Hands out a new copy of `start`.
     pub fn lend(
         &mut self,
         start: &ScratchDb,
-        reader: Option<&str>,
+        may_only_read: bool,
         create: impl FnOnce() -> Result<ScratchDb>,
     ) -> Result<DbUrl> {
         let database = match &mut self.database {
             Some(database) => database,
             none => none.insert(create()?),
         };
-        if !std::mem::take(&mut self.is_fresh) {
-            database.copy_from(start)?;
-            let may_only_read = reader.is_some_and(|name| !self.writers.contains(name));
-            self.mark = if may_only_read { database.write_mark()? } else { None };
-        }
+        database.copy_from(start)?;
+        self.mark = if may_only_read { database.write_mark()? } else { None };
         Ok(database.url().clone())
     }
 
     /// Finds out whether the strategy that has just run wrote.
-    pub fn was_written_by(&mut self, strategy: &str) -> Result<bool> {
+    pub fn was_written(&mut self) -> Result<bool> {
         if let Some((database, mark)) = self.database.as_ref().zip(self.mark.as_ref()) {
             self.is_fresh = database.write_mark()?.as_ref() == Some(mark);
-        }
-        if !self.is_fresh {
-            self.writers.insert(strategy.to_owned());
         }
         Ok(!self.is_fresh)
     }

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use rowgauge::results::WorkUnit::{BytesRead, RowsExamined};
-use rowgauge::{Metric, Outcome};
+use rowgauge::{Growth, Metric, Outcome};
 
 use crate::support::*;
 
@@ -189,4 +189,24 @@ fn no_process_of_a_job_outlives_a_killed_run() {
         compare.wait().unwrap();
         wait_until(|| !site.read("started").split_whitespace().any(is_alive));
     }
+}
+
+/// As on a Unix that is not Linux.
+#[test]
+fn without_proc_the_sweep_still_picks_and_ends_what_runs_too_long() {
+    let site = Site::sqlite();
+    let run = |line: &str, status| {
+        let script = format!("mount -t tmpfs none /proc && exec {ROWGAUGE} {line}");
+        let mut hidden = std::process::Command::new("unshare");
+        hidden.args(["--map-root-user", "--mount", "sh", "-c", &script]).current_dir(&site.folder);
+        printed(hidden.output().unwrap(), status)
+    };
+    run("compare --strategy fetch-all,cursor --rows 40k,80k,160k --repeats 1", 0);
+    let results = site.results();
+    let growth: Vec<_> = results.strategies.iter().map(|strategy| strategy.growth[&Metric::Rss]).collect();
+    assert_eq!((results.verdict.pick.as_deref(), growth), (Some("cursor"), vec![Growth::Linear, Growth::Flat]));
+    assert!(results.strategies[1].points[2].get(Metric::Cpu) > Some(0.0));
+
+    run("compare --rows 10 --timeout 1s --unfenced --reads-env -- sleep 600", 3);
+    assert_eq!(site.results().strategies[0].outcome(), Outcome::Timeout);
 }

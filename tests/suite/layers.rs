@@ -10,8 +10,8 @@ const LAYERS: [(&str, &[&str]); 2] = [
     (
         "src",
         &[
-            "cli", "harness", "config", "report", "sweep", "analysis", "trial", "job", "dataset", "command", "meter",
-            "results",
+            "cli", "harness", "config", "report", "sweep", "analysis", "trial", "job", "dataset", "command", "git",
+            "meter", "results",
         ],
     ),
     ("crates/rowgauge-io/src", &["transfer", "strategy", "csv", "cache", "db", "files", "row", "text"]),

@@ -3,6 +3,8 @@
 #[macro_use]
 mod support;
 
+mod against;
+mod backfill;
 mod cancelling;
 mod catalog;
 mod commands;

@@ -18,8 +18,8 @@ use strum::VariantArray;
 
 use self::remedies::Framework;
 pub use self::repeated_scan::pages_by_offset;
-pub use self::series::SAMPLING_NOISE;
-use self::series::{StatementSeries, Trend};
+use self::series::StatementSeries;
+pub use self::series::{SAMPLING_NOISE, Trend};
 use super::model::LEAST_SIZES;
 use super::verdict::rough_in_unit;
 use crate::results::{

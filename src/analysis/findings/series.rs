@@ -58,6 +58,11 @@ impl Trend {
         }
     }
 
+    /// Whether it rose with the rows over the last step. None if there is no step.
+    pub fn keeps_pace(&self) -> Option<bool> {
+        (self.points.len() > 1).then(|| self.power() >= LEAST_POWER)
+    }
+
     /// Whether it grows with the rows, or faster. None if it rose as if it did, and the sizes do not bear that out.
     pub fn follows_rows(&self) -> Option<bool> {
         match (self.growth(), self.power() >= LEAST_POWER) {

@@ -2,7 +2,7 @@
 
 use super::MIB;
 use crate::analysis::{conclude, gate};
-use crate::results::{Growth, MemoryDetail, Metric, Point, Results, RuntimeHeap, Status, StrategyResult};
+use crate::results::{Collector, Growth, MemoryDetail, Metric, Point, Results, RuntimeHeap, Status, StrategyResult};
 
 const FORECAST: u64 = 4_000_000;
 
@@ -21,19 +21,20 @@ const NODE_KEEPS_BUFFERS_IN_512: &Sweep =
     &[[65.7, 63.5, 14.3], [72.0, 66.7, 18.0], [78.3, 73.8, 24.2], [88.1, 87.0, 37.2]];
 
 /// The heap limit and the young generation.
-type Heap = Option<[f64; 2]>;
+type Heap = Option<(Collector, [f64; 2])>;
 
-const JVM: Heap = Some([6026.0, 226.0]);
-const JVM_IN_512: Heap = Some([128.0, 64.0]);
-const NODE: Heap = Some([4099.0, 48.0]);
-const NODE_IN_512: Heap = Some([259.0, 3.0]);
+const JVM: Heap = Some((Collector::Jvm, [6026.0, 226.0]));
+const JVM_IN_512: Heap = Some((Collector::Jvm, [128.0, 64.0]));
+const NODE: Heap = Some((Collector::V8, [4099.0, 48.0]));
+const NODE_IN_512: Heap = Some((Collector::V8, [259.0, 3.0]));
 
 /// The sizes double up to 160k rows.
 fn recorded(sweep: &Sweep, heap: Heap) -> StrategyResult {
     let point = |(step, &[rss, working, live]): (usize, &[f64; 3])| {
         let figures = [(Metric::Rss, rss), (Metric::WorkingRss, working), (Metric::LiveHeap, live)];
         let figures = figures.into_iter().filter(|&(_, mib)| mib > 0.0).map(|(metric, mib)| (metric, mib * MIB));
-        let heap = heap.map(|[limit, young]| RuntimeHeap {
+        let heap = heap.map(|(collector, [limit, young])| RuntimeHeap {
+            collector,
             limit: Some((limit * MIB) as u64),
             young: (young * MIB) as u64,
             used: (live * MIB) as u64,

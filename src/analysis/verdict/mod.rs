@@ -57,8 +57,11 @@ pub fn decide(results: &Results) -> Verdict {
         .copied()
         .filter(|strategy| is_right(strategy) && !strategy.warm && judge.fits(strategy) && !judge.failed_gate(strategy))
         .collect();
+    let (eligible, too_long): (Vec<_>, Vec<_>) =
+        eligible.into_iter().partition(|strategy| judge.spares_writers(strategy));
     let Some(fastest) = eligible.iter().copied().min_by(|a, b| judge.time(a).total_cmp(&judge.time(b))) else {
-        let sentences = [Some(judge.nothing_fits(&rivals)), judge.outcomes(None)];
+        let why = judge.nothing_spares_writers(&too_long).unwrap_or_else(|| judge.nothing_fits(&rivals));
+        let sentences = [Some(why), judge.outcomes(None)];
         return Verdict { pick: None, sentences: sentences.into_iter().flatten().collect() };
     };
     let tied: Vec<_> = eligible.iter().copied().filter(|strategy| judge.ties(strategy, fastest)).collect();
@@ -71,8 +74,13 @@ pub fn decide(results: &Results) -> Verdict {
     let leanest = tied.iter().filter(|strategy| memory(strategy, Metric::Rss) <= least_rss * 1.04);
     let pick =
         leanest.min_by(|a, b| memory(a, Metric::Heap).total_cmp(&memory(b, Metric::Heap))).map_or(fastest, |pick| pick);
-    let may_be_better =
-        |other: &&StrategyResult| is_right(other) && !other.warm && is_unclear(other) && judge.was_faster(other, pick);
+    let may_be_better = |other: &&StrategyResult| {
+        is_right(other)
+            && !other.warm
+            && is_unclear(other)
+            && judge.was_faster(other, pick)
+            && judge.spares_writers(other)
+    };
     let open: Vec<_> = rivals.iter().copied().filter(may_be_better).map(|other| other.name.as_str()).collect();
     let doubt = (!open.is_empty()).then(|| {
         format!(
@@ -137,6 +145,21 @@ impl Judge<'_> {
         }
     }
 
+    fn spares_writers(&self, strategy: &StrategyResult) -> bool {
+        let limit = self.results.options.max_wait;
+        limit.is_none_or(|limit| gate::longest_wait(strategy).is_some_and(|wait| wait.high <= limit))
+    }
+
+    fn nothing_spares_writers(&self, fitting: &[&StrategyResult]) -> Option<String> {
+        let limit = units::seconds(self.results.options.max_wait.filter(|_| !fitting.is_empty())?);
+        let waits = fitting.iter().filter_map(|strategy| Some((&strategy.name, gate::longest_wait(strategy)?.high)));
+        let advice = match waits.min_by(|a, b| a.1.total_cmp(&b.1)) {
+            Some((name, wait)) => format!("with {name} it is up to {}. Try a smaller --chunk.", units::seconds(wait)),
+            None => format!("these sizes do not show how long it is. {LARGER_SIZES_ADVICE}"),
+        };
+        Some(format!("Nothing is sure to keep a writer's wait under {limit} at {}: {advice}", self.size))
+    }
+
     /// The time at the forecast size, to rank by. One that could not be forecast ranks last, unless its CPU and its
     /// database work are both linear, so that only the clock was disturbed.
     fn time(&self, strategy: &StrategyResult) -> f64 {
@@ -181,6 +204,13 @@ impl Judge<'_> {
         let field = self
             .budget
             .map_or("with flat memory".to_owned(), |budget| format!("that fits in {}", units::bytes(budget)));
+        let field = self.results.options.max_wait.map_or(field.clone(), |limit| {
+            format!(
+                "{field} {} keeps a writer's wait under {}",
+                if self.budget.is_some() { "and" } else { "that" },
+                units::seconds(limit)
+            )
+        });
         let why = match (&others[..], self.results.strategies.len()) {
             (_, 1) => format!(
                 "it is right and {}",
@@ -190,7 +220,9 @@ impl Judge<'_> {
             ([], _) => format!("it is the fastest strategy {field}"),
             _ => format!("it ties with {} as the fastest {field}, and needs the least memory", listed(&others)),
         };
-        format!("Use {}: {why}, {}.", pick.name, self.cost(pick))
+        let wait = gate::longest_wait(pick).filter(|_| self.results.options.max_wait.is_some());
+        let wait = wait.map(|wait| format!(", with waits of up to {}", units::seconds(rough(wait.high))));
+        format!("Use {}: {why}, {}{}.", pick.name, self.cost(pick), wait.unwrap_or_default())
     }
 
     /// What the pick costs others: locks, waits and a server's memory.

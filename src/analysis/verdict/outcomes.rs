@@ -3,6 +3,7 @@
 use rowgauge_io::text::units;
 
 use super::{Judge, forecast, growth, rough, rough_in_unit};
+use crate::analysis::gate;
 use crate::analysis::memory_need::runs_out_of_heap;
 use crate::results::{Growth, Metric, Outcome, StrategyResult};
 
@@ -66,6 +67,16 @@ impl Judge<'_> {
                     time.filter(|_| is_known).map(|time| format!(": about {time}")).unwrap_or_default()
                 ))
             }
+            _ if faster && !self.spares_writers(strategy) => Some(match gate::longest_wait(strategy) {
+                Some(wait) if Some(wait.value) > self.results.options.max_wait => {
+                    format!(
+                        "{lead} makes a writer wait about {}",
+                        units::seconds(rough_in_unit(Metric::Time, wait.value))
+                    )
+                }
+                Some(wait) => format!("{lead} may make a writer wait {}", units::seconds(rough(wait.high))),
+                None => format!("{lead} makes a writer wait for a time that is unclear"),
+            }),
             _ if self.failed_gate(strategy) => Some(format!("{lead} failed a check")),
             _ if slower > 10.0 => Some(format!("{name} takes about {}", time?)),
             _ => None,

@@ -71,6 +71,10 @@ impl Grown {
         self.template.name(self.plan.main)
     }
 
+    pub fn source_rows(&self) -> u64 {
+        self.template.rows(self.plan.main) as u64
+    }
+
     /// Baselines match on this, so it says nothing of where the source is.
     pub fn describe(&self) -> String {
         format!("{} of a grown copy", self.table())
@@ -98,7 +102,7 @@ impl Grown {
             names if names.is_empty() => "no table stays as it is (--keep TABLE holds one)".into(),
             names => format!("these stay as they are: {names} (correct that with --keep or --multiply TABLE)"),
         };
-        let rows = units::exact_rows(self.template.rows(self.plan.main) as u64);
+        let rows = units::exact_rows(self.source_rows());
         let mut text = format!("Growing {} ({rows}){others}; {kept}.", self.table());
         let guessed = self.plan.links.iter().filter(|link| link.is_guess).map(|link| link.describe(&self.template));
         let guessed = guessed.collect::<Vec<_>>().join(", ");

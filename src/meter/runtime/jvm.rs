@@ -6,6 +6,7 @@ use rowgauge_io::error::Result;
 
 use super::{Collection, HeapLog, Runtime};
 use crate::meter::variable::Variable;
+use crate::results::Collector;
 
 /// Read before the command line, which overrides it.
 const DEFAULTS: &str = "JAVA_TOOL_OPTIONS";
@@ -42,6 +43,10 @@ fn size(text: &str) -> Option<u64> {
 impl Runtime for Jvm {
     fn name(&self) -> &'static str {
         "jvm"
+    }
+
+    fn collector(&self) -> Collector {
+        Collector::Jvm
     }
 
     fn in_container(&self, bytes: u64) -> Variable {

@@ -15,7 +15,7 @@ use rowgauge_io::text::units;
 
 use super::machine;
 use super::variable::Variable;
-use crate::results::RuntimeHeap;
+use crate::results::{Collector, RuntimeHeap};
 
 const RUNTIMES: [&dyn Runtime; 2] = [&jvm::Jvm, &node::Node];
 const PHP_OUT_OF_HEAP: &str = "Allowed memory size of ";
@@ -23,6 +23,8 @@ const PHP_OUT_OF_HEAP: &str = "Allowed memory size of ";
 trait Runtime {
     /// The extension of its logs.
     fn name(&self) -> &'static str;
+
+    fn collector(&self) -> Collector;
 
     /// Sizes its heap as it would itself in a container with this much memory.
     fn in_container(&self, bytes: u64) -> Variable;
@@ -102,16 +104,21 @@ impl Runtimes {
         let memory = self.budget.unwrap_or_else(machine::memory);
         let read = |path: PathBuf| {
             let runtime = RUNTIMES.iter().find(|runtime| path.extension().is_some_and(|own| own == runtime.name()))?;
-            Some((runtime.read_log(&fs::read_to_string(path).ok()?), runtime.young_bytes(memory)))
+            Some((runtime.read_log(&fs::read_to_string(path).ok()?), runtime))
         };
         let files = fs::read_dir(self.logs.as_ref()?).ok()?.flatten();
-        let (heaps, young): (Vec<_>, Vec<_>) = files.filter_map(|file| read(file.path())).unzip();
+        let (heaps, runtimes): (Vec<_>, Vec<_>) = files.filter_map(|file| read(file.path())).unzip();
         let since = (SystemTime::now() - since.elapsed()).duration_since(UNIX_EPOCH).ok()?.as_millis() as u64;
         // With no collection since then, the last one stands.
         let since = since.min(heaps.iter().filter_map(|heap| heap.collections.last()).map(|last| last.time).max()?);
-        let described = heaps.iter().zip(young).filter_map(|(heap, young)| {
+        let described = heaps.iter().zip(runtimes).filter_map(|(heap, runtime): (_, &&dyn Runtime)| {
             let used = heap.since(since).map(|collection| collection.used).max()?;
-            Some(RuntimeHeap { limit: heap.limit, young, used })
+            Some(RuntimeHeap {
+                collector: runtime.collector(),
+                limit: heap.limit,
+                young: runtime.young_bytes(memory),
+                used,
+            })
         });
         most_alive(&heaps, since).zip(described.max_by_key(|heap| heap.used))
     }

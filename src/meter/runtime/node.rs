@@ -7,6 +7,7 @@ use rowgauge_io::error::{OnPath, Result};
 
 use super::{Collection, HeapLog, Runtime};
 use crate::meter::variable::Variable;
+use crate::results::Collector;
 
 const VARIABLE: &str = "NODE_OPTIONS";
 
@@ -22,6 +23,10 @@ fn default_spaces(memory: u64) -> (u64, u64) {
 impl Runtime for Node {
     fn name(&self) -> &'static str {
         "v8"
+    }
+
+    fn collector(&self) -> Collector {
+        Collector::V8
     }
 
     fn in_container(&self, bytes: u64) -> Variable {

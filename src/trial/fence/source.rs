@@ -16,8 +16,8 @@ const OWN_NAME: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 1, 1));
 /// Found once for a run, since it asks the server.
 #[derive(Clone, Default)]
 pub struct SourceAddresses {
-    /// A SQLite file, with links resolved.
-    pub(super) file: Option<PathBuf>,
+    /// A SQLite file, with links resolved, and where the base's settings have it.
+    pub files: Vec<PathBuf>,
     pub(super) tcp: BTreeSet<SocketAddr>,
     /// The server's host name, and what it resolves to.
     pub(super) names: Vec<(String, IpAddr)>,
@@ -30,7 +30,7 @@ impl SourceAddresses {
         let mut found = SourceAddresses::default();
         let server = match source {
             DbUrl::Sqlite(path) => {
-                return Ok(SourceAddresses { file: Some(path.canonicalize().on("open", path)?), ..found });
+                return Ok(SourceAddresses { files: vec![path.canonicalize().on("open", path)?], ..found });
             }
             DbUrl::Server(server) => server,
         };

@@ -4,6 +4,7 @@
 //! The rest reaches it through [`Engine`], so this file is the only one that names those folders.
 
 mod admin;
+pub mod backfill;
 mod capabilities;
 mod catalog;
 mod connection;
@@ -82,6 +83,7 @@ pub trait Implementation:
     + write::exact::ExactValues
     + ddl::Ddl
     + growing::Growing
+    + backfill::Backfilling
 {
     /// None for a database that is a file.
     fn as_server(&self) -> Option<&dyn ServerImplementation>;

@@ -1,6 +1,7 @@
 //! Files that outlive a run: written whole or not at all, and read back only in a format that we know.
 
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
@@ -10,6 +11,13 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, OnPath, Result, refuse};
 
 pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
+    // Linux can give a name to an unnamed file only through `/proc`.
+    if cfg!(target_os = "linux") && !Path::new("/proc/self").exists() {
+        let folder = std::path::absolute(path)?.with_file_name("");
+        let usual = std::fs::Permissions::from_mode(0o666);
+        let mut file = tempfile::Builder::new().permissions(usual).tempfile_in(folder).on("write", path)?;
+        return file.write_all(contents).and_then(|()| file.persist(path)?.sync_all()).on("write", path);
+    }
     let mut file = AtomicWriteFile::open(path).on("write", path)?;
     file.write_all(contents).and_then(|()| file.commit()).on("write", path)
 }

@@ -6,12 +6,11 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::DEFAULT_CHUNK;
-use super::workers::Worker;
+use crate::db::Db;
 use crate::db::paging::{Filter, Key};
 use crate::db::source::Source;
 use crate::error::{Result, refuse};
-use crate::row::page::Page;
-use crate::row::{Column, EachRow, OwnedValue, Reader};
+use crate::row::OwnedValue;
 
 /// The output that a range aims at when no chunk size is given: enough to repay a statement, and little to hold back.
 const RANGE_BYTES: u64 = 768 * 1024;
@@ -49,8 +48,7 @@ impl<'a> Ranges<'a> {
         Ok(Ranges { source, fixed_chunk: chunk.is_some(), state: Mutex::new(state) })
     }
 
-    pub fn next(&self, worker: &Worker) -> Result<Option<Range>> {
-        worker.check()?;
+    pub fn next(&self, db: &Db) -> Result<Option<Range>> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         if state.finished {
             return Ok(None);
@@ -67,7 +65,7 @@ impl<'a> Ranges<'a> {
         };
         state.last = match counted.filter(fits) {
             Some(id) => Some(vec![OwnedValue::Int(id)]),
-            None => self.source.key_after(&worker.db, first.as_ref(), state.rows)?,
+            None => self.source.key_after(db, first.as_ref(), state.rows)?,
         };
         state.dense =
             whole(&first).zip(whole(&state.last)).is_some_and(|(first, last)| last.abs_diff(first) <= 2 * state.rows);
@@ -80,11 +78,6 @@ impl<'a> Ranges<'a> {
         }))
     }
 
-    /// The rows of the ranges that this worker takes. Each range is read whole first, so the worker is free to write.
-    pub fn reader(&'a self, worker: &'a Worker) -> impl Reader {
-        Share { ranges: self, worker }
-    }
-
     /// Learns from a range that has been read.
     pub fn done(&self, range: &Range, rows: u64, bytes: u64) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
@@ -92,28 +85,5 @@ impl<'a> Ranges<'a> {
         if !self.fixed_chunk && rows > 0 {
             state.rows = (rows * RANGE_BYTES / bytes.max(1)).clamp(1, 100_000);
         }
-    }
-}
-
-struct Share<'a> {
-    ranges: &'a Ranges<'a>,
-    worker: &'a Worker<'a>,
-}
-
-impl Reader for Share<'_> {
-    fn columns(&self) -> &[Column] {
-        self.ranges.source.columns()
-    }
-
-    fn read(&mut self, each: &mut EachRow) -> Result<()> {
-        let mut page = Page::default();
-        self.ranges.source.prepare_for_ranges(&self.worker.db)?;
-        while let Some(range) = self.ranges.next(self.worker)? {
-            page.clear();
-            self.worker.db.fill(&mut page, &self.ranges.source.rows(&range.filter), self.columns())?;
-            self.ranges.done(&range, page.len() as u64, page.size() as u64);
-            page.each(self.columns().len(), each)?;
-        }
-        Ok(())
     }
 }

@@ -97,7 +97,7 @@ impl<'a, 'sink> SharedOutput<'a, 'sink> {
         self.wait_until(worker, |_| true)?.spare.push(buffer());
         let (mut lines, mut total) = (buffer(), 0);
         source.prepare_for_ranges(&worker.db)?;
-        while let Some(range) = ranges.next(worker)? {
+        while let Some(range) = worker.check().and_then(|()| ranges.next(&worker.db))? {
             let (mut rows, mut bytes) = (0, 0);
             source.rows(&range.filter).fetch(&worker.db, Fetch::Copy, source.columns(), &mut |row| {
                 each_row();

@@ -63,7 +63,7 @@ impl Fence {
         scratch: &ScratchFolder,
     ) -> Result<Fence> {
         let source = source.cloned().unwrap_or_default();
-        if source.file.is_some() && copy.file().is_none() {
+        if !source.files.is_empty() && copy.file().is_none() {
             refuse!("the copy of a SQLite database must be a SQLite file");
         }
         let (mut known_names, mut open) = (source.names.clone(), BTreeMap::new());
@@ -95,7 +95,7 @@ impl Fence {
             covers.mask_sockets(&masked_sockets)?;
             let database = match copy {
                 DbUrl::Sqlite(copy) => {
-                    source.file.as_ref().map(|file| covers.database_file(file, &scratch.join(copy))).transpose()?;
+                    source.files.iter().try_for_each(|file| covers.database_file(file, &scratch.join(copy)))?;
                     None
                 }
                 DbUrl::Server(_) => {

@@ -118,6 +118,12 @@ impl Db {
         Db::new(url, Access::ReadOnly, Cancelling::OnSignal(timeout))
     }
 
+    /// The same, in a session that may write.
+    #[doc(hidden)]
+    pub fn write_within(url: &DbUrl, timeout: Duration) -> Result<Db> {
+        Db::new(url, Access::ReadWrite, Cancelling::OnSignal(Some(timeout)))
+    }
+
     /// A session that goes on after a signal.
     #[doc(hidden)]
     pub fn for_clean_up(url: &DbUrl) -> Result<Db> {

@@ -2,6 +2,7 @@
 
 mod address;
 pub mod admin;
+mod backfill;
 mod catalog;
 #[cfg(feature = "mysql")]
 mod connection;

@@ -2,6 +2,7 @@
 
 mod address;
 pub mod admin;
+mod backfill;
 #[cfg(feature = "postgres")]
 mod binary;
 mod catalog;

@@ -47,6 +47,17 @@ pub type Key = Vec<OwnedValue>;
 #[derive(Clone, Default)]
 pub struct Filter(Vec<Sql>);
 
+impl Filter {
+    pub(crate) fn of(condition: impl Into<String>) -> Filter {
+        Filter(vec![condition.into().into()])
+    }
+
+    #[must_use]
+    pub fn and(self, other: &Filter) -> Filter {
+        Filter([self.0, other.0.clone()].concat())
+    }
+}
+
 impl Source {
     /// `SELECT list FROM` the source. A query's columns are renamed, since its own names may repeat.
     pub(crate) fn select(&self, list: &str) -> String {
@@ -60,8 +71,14 @@ impl Source {
         }
     }
 
+    /// What a row of the source must satisfy to pass the filter. Empty if every row does.
+    pub(crate) fn conditions(&self, filter: &Filter) -> Sql {
+        let bound = self.bound.iter().map(|last| self.beyond(last, false));
+        Sql::join(bound.chain(filter.0.iter().cloned()).chain(self.condition.clone().map(Sql::from)), " AND ")
+    }
+
     fn filtered(&self, list: &str, conditions: impl IntoIterator<Item = Sql>) -> Sql {
-        let mut sql = Sql::join(self.bound.iter().map(|last| self.beyond(last, false)).chain(conditions), " AND ");
+        let mut sql = self.conditions(&Filter(conditions.into_iter().collect()));
         sql.text = format!("{}{}{}", self.select(list), if sql.text.is_empty() { "" } else { " WHERE " }, sql.text);
         sql
     }
@@ -69,9 +86,13 @@ impl Source {
     fn ordered(&self, list: &[String], conditions: impl IntoIterator<Item = Sql>) -> Sql {
         let mut sql = self.filtered(&list.join(", "), conditions);
         if !self.key.is_empty() {
-            sql.text += &format!(" ORDER BY {}", self.order_terms(|part| self.expressions[part.column].clone()));
+            sql.text += &format!(" ORDER BY {}", self.order_by());
         }
         sql
+    }
+
+    pub(crate) fn order_by(&self) -> String {
+        self.order_terms(|part| self.expressions[part.column].clone())
     }
 
     fn order_terms(&self, name: impl Fn(&KeyPart) -> String) -> String {
@@ -208,6 +229,20 @@ impl Source {
                 .chain(last.map(|key| self.beyond(key, false)))
                 .collect(),
         )
+    }
+
+    /// The rows that have any of these keys. SQLite takes fewer than 1,000.
+    #[doc(hidden)]
+    pub fn with_keys(&self, keys: &[Key]) -> Filter {
+        let any = Sql::join(keys.iter().map(|key| Sql::join(self.equal_parts(key, key.len()), " AND ")), " OR ");
+        Filter(vec![match &self.key[..] {
+            _ if keys.len() == 1 => any,
+            [part] => {
+                let parameters = vec![self.engine.typed_parameter(&self.fetched[part.value]); keys.len()];
+                Sql { text: format!("{} IN ({})", self.expressions[part.column], parameters.join(", ")), ..any }
+            }
+            _ => Sql { text: format!("({})", any.text), ..any },
+        }])
     }
 
     /// The rows of one of `shards`.

@@ -45,6 +45,7 @@ impl Source {
             unpageable: None,
             split: Vec::new(),
             bound: None,
+            condition: None,
         };
         choose_key(db, &mut source, selection.key.as_deref(), search)?;
         Ok(source)

@@ -95,6 +95,9 @@ pub struct Source {
     pub(crate) split: Vec<usize>,
     /// The last key of a prefix.
     pub(crate) bound: Option<Vec<OwnedValue>>,
+    /// What every row must satisfy, as SQL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) condition: Option<String>,
 }
 
 impl std::fmt::Debug for Source {
@@ -155,6 +158,24 @@ impl Source {
         Source { bound: Some(last), ..self.clone() }
     }
 
+    pub(crate) fn restricted(&self, condition: Option<String>) -> Source {
+        Source { condition, ..self.clone() }
+    }
+
+    /// The same rows, with any hidden part of the key among their columns.
+    pub(crate) fn with_whole_key(&self) -> Source {
+        Source { width: self.fetched.len(), ..self.clone() }
+    }
+
+    /// A table under another name, so that its conditions can stand in a join.
+    pub(crate) fn aliased(mut self, alias: &str) -> Source {
+        if let Some(table) = &mut self.table {
+            table.quoted += &format!(" AS {alias}");
+            self.expressions[..table.columns.len()].iter_mut().for_each(|name| *name = format!("{alias}.{name}"));
+        }
+        self
+    }
+
     /// The same rows from the other end, if they have a key.
     #[doc(hidden)]
     pub fn reversed(&self) -> Option<Source> {
@@ -195,7 +216,7 @@ impl Source {
     /// Whether the key is the table's own.
     pub(crate) fn has_table_key(&self) -> bool {
         let columns: Vec<_> = self.key.iter().map(|part| part.column).collect();
-        let own = |table: &Table| table.key().map_or(columns == [self.width], |key| key == columns);
+        let own = |table: &Table| table.key().map_or(columns == [table.columns.len()], |key| key == columns);
         self.table.as_ref().is_some_and(own)
     }
 

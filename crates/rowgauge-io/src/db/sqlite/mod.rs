@@ -1,5 +1,6 @@
 //! SQLite, in this process.
 
+mod backfill;
 mod catalog;
 #[cfg(feature = "sqlite")]
 mod connection;

@@ -1,0 +1,44 @@
+//! A backfill in parts on PostgreSQL: a DO block that commits.
+
+use super::Postgres;
+use crate::db::backfill::{Backfilling, Script};
+use crate::db::dialect::Settings;
+use crate::db::{Db, Table};
+use crate::error::Result;
+
+impl Backfilling for Postgres {
+    fn count_triggers(&self, db: &Db, table: &Table) -> Result<Option<i64>> {
+        let sql = "WITH target (id) AS (SELECT to_regclass(\0)),
+                family AS (SELECT id FROM target UNION SELECT relid FROM target, pg_partition_tree(id))
+            SELECT (SELECT count(*) FROM pg_trigger JOIN family ON tgrelid = id WHERE NOT tgisinternal)
+                + (SELECT count(*) FROM pg_rewrite JOIN family ON ev_class = id)";
+        db.number(sql, &[table.quoted.as_str().into()])
+    }
+
+    /// A scan that cannot be avoided is then given a huge cost, which would start the JIT compiler for every statement.
+    fn range_settings(&self) -> Settings {
+        &[("enable_seqscan", "off"), ("jit", "off")]
+    }
+
+    fn variable(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
+    fn assign(&self, variables: &[String], query: &str) -> Vec<String> {
+        vec![format!("{query} INTO {}", variables.join(", "))]
+    }
+
+    fn script(&self, script: &Script) -> String {
+        let declared: Vec<_> = script.variables.iter().map(|(name, column)| format!("{name} {column}%TYPE")).collect();
+        let block = format!(
+            "DECLARE\n{}BEGIN\n{}  WHILE {} IS NOT NULL LOOP\n{}    COMMIT;\n  END LOOP;\nEND",
+            Script::lines(&declared, "  "),
+            Script::lines(&script.start, "  "),
+            script.variables[0].0,
+            Script::lines(&script.body, "    "),
+        );
+        let quotes = (0..).map(|length| format!("${}$", "_".repeat(length)));
+        let quote = quotes.into_iter().find(|quote| !block.contains(quote)).expect("the block is finite");
+        format!("-- Outside any transaction, since it commits each chunk.\nDO {quote}\n{block} {quote};\n")
+    }
+}
