@@ -10,6 +10,7 @@ import atexit
 import json
 import os
 import subprocess
+import tempfile
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -108,9 +109,9 @@ class Study:
         environment = jobs.environment() | {"DATABASE_URL": shared_copies[key].url}
         # A process that this one started itself would inherit its peak RSS.
         command = ["/usr/bin/time", "--format=%x %M %e %U %S", *self.job.command(self.form)]
-        done = subprocess.run(
-            command, cwd=self.job.folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        )
+        # As in a trial, the output goes to a file. For a job that prints each row, that can be half of its time.
+        with tempfile.TemporaryFile() as output:
+            done = subprocess.run(command, cwd=self.job.folder, env=environment, stdout=output, stderr=subprocess.PIPE)
         if any(statement["text"].upper().startswith(WRITING_VERBS) for statement in self.judged(rows)["statements"]):
             shared_copies.pop(key).drop()
         _, kib, seconds, user, system = map(float, done.stderr.splitlines()[-1].split())
