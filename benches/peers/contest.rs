@@ -16,6 +16,8 @@ pub enum Output {
     Inserts(String),
     /// A command that writes the result as CSV, and that file.
     Exported(String, String),
+    /// The rows are thrown away.
+    None,
 }
 
 pub struct Contender {
@@ -79,7 +81,7 @@ impl Contest {
             {
                 shell(&contender.reset);
                 runs.push(shell(&contender.command));
-                if round == 0 {
+                if round == 0 && !matches!(contender.output, Output::None) {
                     let summary = Summary::of(&contender.output);
                     assert!(
                         first.get_or_insert_with(|| summary.clone()).agrees_with(&summary),

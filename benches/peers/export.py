@@ -23,9 +23,11 @@ def with_connectorx(db: str, table: str, out: str) -> None:
 
     url = db if "://" in db else f"sqlite://{db}"
     # It has no type for SQLite's DECIMAL.
-    columns = "*"
-    if table == "orders" and url.startswith("sqlite"):
-        columns = "id, customer_id, status, total + 0.0 AS total, weight, placed_at, shipped_at, note"
+    with_floats = {
+        "orders": "id, customer_id, status, total + 0.0 AS total, weight, placed_at, shipped_at, note",
+        "ledger": "id, account, hash, amount + 0.0 AS amount, rate, booked_at, memo",
+    }
+    columns = with_floats.get(table, "*") if url.startswith("sqlite") else "*"
     query = f"SELECT {columns} FROM {table}"
     connectorx.read_sql(url, query, partition_on="id", partition_num=2, return_type="polars").write_csv(out)
 

@@ -1,11 +1,12 @@
 //! rowgauge against the tools that people use today: whole processes, in turn, on the same data, writing to tmpfs.
 //!
 //!     eval "$(scripts/servers start)"
-//!     cargo bench --bench peers [-- FILTER]
+//!     cargo bench --bench peers [-- 'FILTER|FILTER']
 //!
 //! `ROWS` and `ROUNDS` set the size and the repeats. `PYTHON` names a Python that has duckdb, connectorx and polars.
 
 mod contest;
+mod limit;
 mod rows;
 
 use contest::{Contender, Contest, Output};
@@ -17,6 +18,20 @@ static ALLOCATOR: rowgauge::Allocator = rowgauge::Allocator;
 const ROWGAUGE: &str = env!("CARGO_BIN_EXE_rowgauge");
 const PYTHON_PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/export.py");
 
+const LIMIT: &str = "the server's limit";
+
+/// Each table, with its dataset and the columns that LOAD DATA must be told may be NULL.
+const TABLES: [(&str, &str, &str); 4] = [
+    ("people", "people", ""),
+    (
+        "orders",
+        "orders",
+        "(id, customer_id, status, total, weight, placed_at, @shipped, note) SET shipped_at = NULLIF(@shipped, '')",
+    ),
+    ("ledger", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/ledger.toml"), ""),
+    ("tickets", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/tickets.toml"), ""),
+];
+
 fn setting(name: &str, default: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| default.to_owned())
 }
@@ -25,11 +40,13 @@ struct Bench {
     folder: String,
     rows: String,
     filter: String,
+    /// The database and table that were last seeded.
+    seeded: std::cell::RefCell<String>,
 }
 
 impl Bench {
     fn contest(&self, name: String, prepare: impl FnOnce(), contenders: impl FnOnce() -> Vec<Contender>) {
-        if name.contains(&self.filter) {
+        if self.filter.split('|').any(|filter| name.contains(filter)) {
             prepare();
             Contest {
                 name,
@@ -41,7 +58,10 @@ impl Bench {
     }
 
     fn seed(&self, db: &str, table: &str) {
-        contest::shell(&format!("{ROWGAUGE} seed --db '{db}' --dataset {table} --rows {}", self.rows));
+        if self.seeded.replace(format!("{db} {table}")) != *self.seeded.borrow() {
+            let dataset = TABLES.iter().find(|known| known.0 == table).expect("it is one of the tables").1;
+            contest::shell(&format!("{ROWGAUGE} seed --db '{db}' --dataset {dataset} --rows {}", self.rows));
+        }
     }
 
     fn exports(&self, engine: &str, db: &str, table: &str) {
@@ -60,6 +80,9 @@ impl Bench {
                 format!("{python} {PYTHON_PEERS} {module} '{db}' {table} {out}"),
             )
         };
+        let drain =
+            format!("{} drain '{db}' {table}", std::env::current_exe().expect("this program has a path").display());
+        let limit = || Contender { output: Output::None, ..to_csv(LIMIT, "true", drain.clone()) };
         self.contest(format!("{engine} to CSV, {table}"), || self.seed(db, table), || match engine {
             "SQLite" => vec![
                 ours("rowgauge", ""),
@@ -70,6 +93,7 @@ impl Bench {
             ],
             "PostgreSQL" => vec![
                 ours("rowgauge", ""),
+                limit(),
                 to_csv("psql \\copy", "command -v psql", format!("psql -qX '{db}' -c '\\copy {table} TO {out} CSV HEADER'")),
                 in_python("DuckDB", "duckdb"),
                 in_python("ConnectorX and Polars", "connectorx"),
@@ -81,6 +105,7 @@ impl Bench {
                 vec![
                     ours("rowgauge", ""),
                     ours("rowgauge --workers 2", "--workers 2"),
+                    limit(),
                     Contender { output: Output::Tabs(out.clone()), ..to_csv("mariadb --quick", "command -v mariadb", client) },
                     Contender { output: Output::Inserts(out.clone()), ..to_csv("mydumper", "command -v mydumper", dumper) },
                 ]
@@ -109,12 +134,10 @@ impl Bench {
                 format!("TRUNCATE {table}; CHECKPOINT"),
             ),
             _ => {
-                let nulls = "(id, customer_id, status, total, weight, placed_at, @shipped, note) SET shipped_at = NULLIF(@shipped, '')";
+                let nulls = TABLES.iter().find(|known| known.0 == table).map_or("", |known| known.2);
                 let format = "CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\\\"' ESCAPED BY '' IGNORE 1 LINES";
-                let load = format!(
-                    "LOAD DATA LOCAL INFILE '{input}' INTO TABLE {table} {format} {}",
-                    if table == "orders" { nulls } else { "" }
-                );
+                let load = format!("LOAD DATA LOCAL INFILE '{input}' INTO TABLE {table} {format} {nulls}");
+                // The client only passes the file on, so this is the server's limit too.
                 ("LOAD DATA LOCAL", load, format!("TRUNCATE {table}"))
             }
         };
@@ -131,12 +154,19 @@ impl Bench {
         let prepare = || {
             self.seed(db, table);
             contest::shell(&export(&input));
+            if engine == "PostgreSQL" {
+                contest::shell(&format!("{client} '\\copy {table} TO {input}.bin (FORMAT binary)'"));
+            }
         };
+        let limit = format!("{client} '\\copy {table} FROM {input}.bin (FORMAT binary)'");
         self.contest(format!("CSV to {engine}, {table}"), prepare, || {
             vec![
                 contender("rowgauge", format!("{ROWGAUGE} import {input} --db '{db}' --table {table}")),
                 contender(name, format!("{client} \"{load}\"")),
             ]
+            .into_iter()
+            .chain((engine == "PostgreSQL").then(|| contender(LIMIT, limit)))
+            .collect()
         });
     }
 
@@ -173,7 +203,7 @@ impl Bench {
     /// The run time that each way of finding the peak heap adds to fetch-all.
     fn measuring(&self) {
         const ROWS: u64 = 200_000;
-        if !"Measuring peak heap".contains(&self.filter) {
+        if !self.filter.split('|').any(|filter| "Measuring peak heap".contains(filter)) {
             return;
         }
         let harness =
@@ -229,13 +259,19 @@ fn main() {
     if std::env::var_os("ROWGAUGE_TRIAL").is_some() {
         Harness::new().bench();
     }
+    let rows = setting("ROWS", "2000000");
+    if let [_, drain, db, table] = &std::env::args().collect::<Vec<_>>()[..]
+        && drain == "drain"
+    {
+        return limit::drain(db, table, rows.parse().expect("ROWS is a number"));
+    }
     let folder = tempfile::tempdir_in("/dev/shm").expect("/dev/shm is writable");
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
-    let bench = Bench { folder: folder.path().display().to_string(), rows: setting("ROWS", "2000000"), filter };
+    let bench = Bench { folder: folder.path().display().to_string(), rows, filter, seeded: Default::default() };
     for (engine, variable) in
         [("SQLite", ""), ("PostgreSQL", "ROWGAUGE_TEST_POSTGRES"), ("MariaDB", "ROWGAUGE_TEST_MYSQL")]
     {
-        for table in ["people", "orders"] {
+        for (table, ..) in TABLES {
             let Some(db) = std::env::var(variable)
                 .ok()
                 .or(variable.is_empty().then(|| format!("{}/{table}.sqlite", bench.folder)))

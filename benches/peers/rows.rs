@@ -38,6 +38,7 @@ impl Summary {
                     );
                 }
             }
+            Output::None => {}
             Output::Exported(command, path) => {
                 shell(command);
                 return Summary::of(&Output::Csv(path.clone()));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::cache_misses::CacheMisses;
 use super::chunks::Chunks;
 use super::convergence::trusted_rows;
 use super::findings::Trend;
@@ -255,7 +256,12 @@ impl Models {
                     (_, Nature::Memory) => evidence.memory(metric),
                     _ => evidence.own_model(metric),
                 };
-                models.0.insert(metric, model);
+                let misses = strategy.outgrows_cache_at.filter(|_| nature == Nature::Duration && metric != Metric::Cpu);
+                let with_misses = |model: Model| {
+                    let chunk = (model.growth == Growth::Flat).then(|| strategy.chunk.unwrap_or(1) as f64);
+                    model.with_misses(misses.map(|from| CacheMisses { from: from as f64, chunk }))
+                };
+                models.0.insert(metric, model.map(with_misses));
             }
         }
         models

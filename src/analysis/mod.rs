@@ -4,6 +4,7 @@ pub mod against;
 mod answer;
 pub mod baseline;
 mod baseline_statements;
+mod cache_misses;
 mod chunks;
 pub mod convergence;
 pub mod deny;

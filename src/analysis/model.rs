@@ -3,6 +3,7 @@
 //! Flat, linear and quadratic curves are each drawn through earlier sizes, and asked for the last size. The simplest one
 //! that predicts it is taken, if the sizes could have refuted it. The forecast is that curve through the largest sizes.
 
+use super::cache_misses::{CacheMisses, SECONDS_PER_MISS};
 use super::memory_need::Overhead;
 use crate::results::metric::Nature;
 use crate::results::{Cost, Estimate, Growth};
@@ -185,6 +186,7 @@ pub struct Model {
     creep: f64,
     /// What each doubling of the rows adds to the high end.
     tail: f64,
+    misses: Option<CacheMisses>,
     /// The size that was measured before the last.
     rows_before: f64,
     /// Where the curve is of a steadier figure than the RSS that it stands for.
@@ -235,7 +237,17 @@ impl Model {
             }
             _ => return None,
         };
-        Some(Model { growth, series, through, miss, creep: 0.0, tail: 0.0, rows_before: before.rows, overhead: None })
+        Some(Model {
+            growth,
+            series,
+            through,
+            miss,
+            creep: 0.0,
+            tail: 0.0,
+            misses: None,
+            rows_before: before.rows,
+            overhead: None,
+        })
     }
 
     /// A count over growing sizes. `noise` is relative, and 0 for an exact count. None if its growth is unclear.
@@ -267,6 +279,10 @@ impl Model {
         Model { tail: self.last().noise, ..self }
     }
 
+    pub fn with_misses(self, misses: Option<CacheMisses>) -> Model {
+        Model { misses, ..self }
+    }
+
     pub fn with_overhead(self, overhead: Overhead) -> Model {
         Model { overhead: Some(overhead), ..self }
     }
@@ -276,7 +292,13 @@ impl Model {
     }
 
     pub fn at(&self, rows: f64) -> Estimate {
-        let own = self.curve_at(rows);
+        let mut own = self.curve_at(rows);
+        if let Some(misses) = self.misses.filter(|_| rows > self.last().rows) {
+            // The curve already has those of the sizes that it passes through.
+            let seen: f64 = weights(&self.through, rows).map(|(weight, sample)| weight * misses.at(sample.rows)).sum();
+            let [low, value, high] = SECONDS_PER_MISS.map(|seconds| seconds * (misses.at(rows) - seen).max(0.0));
+            own = Estimate { value: own.value + value, low: own.low + low, high: own.high + high };
+        }
         self.overhead().map_or(own, |overhead| overhead.at(rows, own))
     }
 

@@ -12,7 +12,7 @@ use rowgauge_io::row::Reader;
 use rowgauge_io::strategy::range_shards::Ranges;
 use rowgauge_io::strategy::{Cursor, FetchAll, Keyset, Offset, modulo, workers};
 
-use super::Need::{Chunk, Upsert, Workers};
+use super::Need::{Chunk, NoOrder, Upsert, Workers};
 use super::{Expected, Job, Schema, Strategy, Task};
 
 const FIELDS: [&str; 4] = ["subscriber_id", "lookup_id", "tags", "expires_at"];
@@ -121,7 +121,7 @@ fn strategies() -> Vec<Strategy> {
             "set-based",
             "Runs one UPDATE.",
             "When every row may stay locked until it ends.",
-            &[],
+            &[NoOrder],
             |task| task.backfill()?.apply(&task.open()?, Form::Update, &Filter::default()).map(drop),
         ),
         Strategy::built_in(

@@ -22,7 +22,11 @@ const COUNTING: u8 = 1;
 const COUNTING_AND_DHAT: u8 = 2;
 static MODE: AtomicU8 = AtomicU8::new(OFF);
 
-// Live bytes and the number of calls share a word, so that an allocation costs one atomic operation.
+// Only the thread that began the count writes these, so it needs no atomic operation. The bytes wrap.
+static OWN_BYTES: AtomicU64 = AtomicU64::new(0);
+static OWN_CALLS: AtomicU64 = AtomicU64::new(0);
+
+// For all other threads, live bytes and the number of calls share a word, so that an allocation costs one.
 const BYTE_BITS: u32 = 44;
 const ONE_CALL: u64 = 1 << BYTE_BITS;
 const CALLS_PER_WRAP: u64 = 1 << (u64::BITS - BYTE_BITS);
@@ -34,26 +38,31 @@ static PEAK: AtomicU64 = AtomicU64::new(ZERO);
 
 thread_local! {
     static INSIDE_DHAT: Cell<bool> = const { Cell::new(false) };
+    static BEGAN_COUNT: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A peak ends with a fall, so it is looked for only then, and growing costs nothing more.
 #[inline]
-fn note_peak(state: u64) {
-    let live = state % ONE_CALL;
+fn note_peak() {
+    let live = STATE.load(Relaxed).wrapping_add(OWN_BYTES.load(Relaxed)) % ONE_CALL;
     if live > PEAK.load(Relaxed) {
         PEAK.fetch_max(live, Relaxed);
     }
 }
 
 #[inline]
-fn count_call(change: i64) {
-    let step = ONE_CALL.wrapping_add_signed(change);
-    let before = STATE.fetch_add(step, Relaxed);
-    if before.checked_add(step).is_none() {
-        WRAPS.fetch_add(1, Relaxed);
+fn count_change(bytes: i64, calls: u64) {
+    if bytes < 0 {
+        note_peak();
     }
-    if change < 0 {
-        note_peak(before);
+    if BEGAN_COUNT.get() {
+        OWN_BYTES.store(OWN_BYTES.load(Relaxed).wrapping_add_signed(bytes), Relaxed);
+        OWN_CALLS.store(OWN_CALLS.load(Relaxed) + calls, Relaxed);
+        return;
+    }
+    let step = (calls * ONE_CALL).wrapping_add_signed(bytes);
+    if STATE.fetch_add(step, Relaxed).checked_add(step).is_none() && calls > 0 {
+        WRAPS.fetch_add(1, Relaxed);
     }
 }
 
@@ -80,7 +89,7 @@ fn route<T: Copy>(call: impl FnOnce(&dyn GlobalAlloc) -> T, count: impl FnOnce(T
 fn count_if_granted(change: i64) -> impl FnOnce(*mut u8) {
     move |block| {
         if !block.is_null() {
-            count_call(change);
+            count_change(change, 1);
         }
     }
 }
@@ -106,10 +115,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        route(
-            |heap| unsafe { heap.dealloc(block, layout) },
-            |()| note_peak(STATE.fetch_sub(layout.size() as u64, Relaxed)),
-        );
+        route(|heap| unsafe { heap.dealloc(block, layout) }, |()| count_change(-(layout.size() as i64), 0));
     }
 }
 
@@ -122,12 +128,14 @@ pub struct Usage {
 pub fn count<T>(with_dhat: bool, work: impl FnOnce() -> T) -> (T, Usage) {
     STATE.store(ZERO, Relaxed);
     PEAK.store(ZERO, Relaxed);
-    WRAPS.store(0, Relaxed);
+    [&WRAPS, &OWN_BYTES, &OWN_CALLS].iter().for_each(|counter| counter.store(0, Relaxed));
+    BEGAN_COUNT.set(true);
     MODE.store(if with_dhat { COUNTING_AND_DHAT } else { COUNTING }, Relaxed);
     let result = work();
     MODE.store(OFF, Relaxed);
-    note_peak(STATE.load(Relaxed));
-    let allocations = WRAPS.load(Relaxed) * CALLS_PER_WRAP + STATE.load(Relaxed) / ONE_CALL;
+    BEGAN_COUNT.set(false);
+    note_peak();
+    let allocations = WRAPS.load(Relaxed) * CALLS_PER_WRAP + STATE.load(Relaxed) / ONE_CALL + OWN_CALLS.load(Relaxed);
     (result, Usage { peak: PEAK.load(Relaxed) - ZERO, allocations })
 }
 

@@ -89,6 +89,9 @@ pub struct StrategyResult {
     /// The rows at which its RSS passes the budget.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outgrows_budget_at: Option<u64>,
+    /// The rows at which the table outgrows the server's cache, if it is walked by a random key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outgrows_cache_at: Option<u64>,
     /// How near it comes to the heap limit of the JVM or Node. Absent if its live heap does not grow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heap_limit: Option<HeapLimit>,

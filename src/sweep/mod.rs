@@ -274,7 +274,8 @@ impl Sweep {
     }
 
     fn most_repeats(&self) -> u64 {
-        self.schedule.repeats.unwrap_or(sizes::repeats_for(0.0))
+        // Each trial of a backfill takes a new copy of the data.
+        self.schedule.repeats.unwrap_or(if self.runner.clauses.is_some() { 3 } else { sizes::repeats_for(0.0) })
     }
 
     fn own_size(&self, at_most: u64) -> Result<Option<(u64, bool)>> {

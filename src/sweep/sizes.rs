@@ -166,7 +166,11 @@ impl Sweep {
         let most_rows =
             self.strategies.iter().map(|strategy| 16 * strategy.chunk * strategy.workers).fold(MOST_ROWS, u64::max);
         // Each size costs a custom job a new database and two start-ups, so it takes long steps while those are cheap.
-        let steps: &[_] = if self.is_custom() { &[(4, worth(None)), (2, 1.0)] } else { &[(2, 1.0)] };
+        // A backfill has many strategies, and sizes under its chunk tell little.
+        let is_short_of_chunk =
+            self.runner.clauses.is_some() && self.strategies.iter().any(|strategy| strategy.chunk > rows);
+        let steps: &[_] =
+            if self.is_custom() || is_short_of_chunk { &[(4, worth(None)), (2, 1.0)] } else { &[(2, 1.0)] };
         for &(step, most_worth) in steps.iter().filter(|_| rows < most_rows) {
             let next = self.within_own_data(&[step * rows])?[0];
             let active = self.affordable(candidates, history, next, most_worth, within);
@@ -264,7 +268,7 @@ impl Sweep {
         if !in_memory || !in_time(last.counted_seconds) || untimed > allowed {
             return None;
         }
-        let wanted = self.schedule.repeats.unwrap_or(repeats_for(one_timed));
+        let wanted = self.schedule.repeats.unwrap_or(repeats_for(one_timed)).min(self.most_repeats());
         let worth_timing =
             in_time(last.get(Metric::Time)) && (one_timed < LONG_TRIAL_SECONDS || !convergence.has_time_forecast);
         let repeats = if worth_timing { (((allowed - untimed) / one_timed) as u64).min(wanted) } else { 0 };

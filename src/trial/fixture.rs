@@ -27,6 +27,8 @@ pub struct Fixture {
     pub data_rows: u64,
     pub source: Option<Source>,
     pub backfill: Option<Backfill>,
+    /// The size from which a walk by its key misses the server's cache, if it ever does.
+    pub outgrows_cache_at: Option<u64>,
     /// Where that is the user's own.
     single_statement: Option<SingleStatement>,
     /// Whether the job knows its right result on these tables.
@@ -133,6 +135,8 @@ impl Fixture {
             if single.rows == 0 && data.has_every_kind_of_row(rows) {
                 refuse!("the update changes none of the {rows} rows, so there is nothing to measure; check --where");
             }
+            let share = backfill.scattered_share_of_cache(&seeded.connect()?)?;
+            fixture.outgrows_cache_at = share.map(|share| (rows as f64 / share) as u64);
             fixture.single_statement = Some(single);
         }
         fixture.expect(runner).map(|()| fixture)
@@ -177,6 +181,7 @@ impl Fixture {
             is_base: false,
             of_base: None,
             backfill: None,
+            outgrows_cache_at: None,
             single_statement: None,
             is_known: true,
             plans_as_large: None,
@@ -234,7 +239,7 @@ impl Fixture {
             refuse!("your own database is never written to")
         };
         self.working
-            .lend(start, has_written != Some(true), || ScratchDb::new(runner.data.server.as_ref(), &runner.folder))
+            .lend(start, has_written != Some(true), || ScratchDb::reserve(runner.data.server.as_ref(), &runner.folder))
     }
 
     /// The indexes that might end a statement's scan.

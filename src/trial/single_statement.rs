@@ -39,7 +39,7 @@ fn agree(one: &ScratchDb, other: &ScratchDb, query: &str) -> Result<bool> {
 }
 
 fn run(runner: &Runner, backfill: &Backfill, before: &ScratchDb) -> Result<(ScratchDb, u64)> {
-    let after = ScratchDb::new(runner.data.server.as_ref(), &runner.folder)?;
+    let after = ScratchDb::reserve(runner.data.server.as_ref(), &runner.folder)?;
     after.copy_from(before)?;
     let db = Db::write_within(after.url(), runner.limits.time)?;
     db.set(db.engine().without_durability())?;

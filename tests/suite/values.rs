@@ -8,7 +8,7 @@ use rowgauge::{Metric, Mode, Selection};
 use crate::support::*;
 
 on!(every database: null_and_its_look_alikes_stay_apart, one_huge_value_is_exported, a_cursor_has_the_same_peak_at_any_size);
-on!([postgres]: values_are_spelled_as_copy_spells_them, floats_are_spelled_as_copy_spells_them);
+on!([postgres]: values_are_spelled_as_copy_spells_them, floats_are_spelled_as_copy_spells_them, binary_copy_stores_what_the_server_would_read);
 on!([mysql]: mysql_values_are_exact);
 on!([sqlite]: a_values_type_comes_from_the_value, text_stays_text_in_a_column_without_a_type);
 
@@ -37,6 +37,42 @@ fn null_and_its_look_alikes_stay_apart(site: &Site) {
 fn copy(site: &Site) -> String {
     let copy = "SET TimeZone = UTC; COPY (SELECT * FROM t ORDER BY id) TO STDOUT (FORMAT csv, HEADER)";
     printed(Command::new("psql").args(["-qX", &site.url, "-c", copy]).output().unwrap(), 0)
+}
+
+/// The last row has a spelling that only the server reads, long after the binary load has begun.
+fn binary_copy_stores_what_the_server_would_read(site: &Site) {
+    site.sql("CREATE TABLE t (id INT8 PRIMARY KEY, small INT2, n NUMERIC, f FLOAT4, d FLOAT8, b BOOL, u UUID, day DATE, at TIMESTAMPTZ, j JSONB)");
+    let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(5);
+    let mut row = |id: i32| {
+        let mut digits = |most: usize| {
+            (0..random.random_range(1..=most))
+                .map(|_| ["0", "0", "7", "9"][random.random_range(0..4)])
+                .collect::<String>()
+        };
+        let (number, micros) = (format!("{}{}.{}", ["", "-"][id as usize % 2], digits(13), digits(9)), digits(6));
+        let day = format!("{:04}-{:02}-28", 1 + id * 16, 1 + id % 12);
+        let uuid = format!("{:08X}-0000-4abc-8000-{id:012x}", id * 7919);
+        format!(
+            "{id},{},{number},{number},{number},{},{uuid},{day},{day} 23:59:59.{micros},[{id}]\n",
+            id * 109 - 32768,
+            id % 2 == 0
+        )
+    };
+    let plain = format!("id,small,n,f,d,b,u,day,at,j\n{}", (0..600).map(&mut row).collect::<String>());
+    for csv in [plain.clone(), plain + "600,,NaN,NaN,Infinity,,,infinity,infinity,\n"] {
+        let load = format!("\\copy t FROM {} CSV HEADER", site.write("server.csv", &csv).display());
+        printed(
+            Command::new("psql")
+                .args(["-qX", &site.url, "-c", "TRUNCATE t; SET TimeZone = UTC", "-c", &load])
+                .output()
+                .unwrap(),
+            0,
+        );
+        let expected = copy(site);
+        site.sql("TRUNCATE t");
+        site.import(&csv, "t", Mode::Insert, 10_000).unwrap();
+        assert_eq!(copy(site), expected);
+    }
 }
 
 fn values_are_spelled_as_copy_spells_them(site: &Site) {

@@ -112,6 +112,15 @@ pub fn caveats(results: &Results) -> Vec<String> {
                 .to_owned(),
         );
     }
+    let unconfirmed = strategies.iter().filter(|strategy| strategy.confirmed.is_none() && strategy.last_ok().is_some());
+    if let Some(rows) =
+        unconfirmed.filter_map(|strategy| strategy.outgrows_cache_at).find(|&rows| rows < results.options.forecast)
+    {
+        sentences.push(format!(
+            "The key is random, and from about {} the table outgrows this server's cache. The forecasts allow for that, but not for reading from disk.",
+            units::rows(rough(rows as f64) as u64)
+        ));
+    }
     if strategies.iter().filter_map(StrategyResult::last_timed).any(|point| point.slowdown.is_some()) {
         sentences.push("The machine was busy, so forecasts of time are rough. Memory and counts hold.".to_owned());
     }

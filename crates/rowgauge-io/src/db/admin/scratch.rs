@@ -88,6 +88,17 @@ impl ScratchDb {
 
     /// `options` are for `CREATE DATABASE`.
     pub fn with_options(server: Option<&Server>, folder: &ScratchFolder, options: Option<&str>) -> Result<ScratchDb> {
+        let scratch = ScratchDb::reserve(server, folder)?;
+        if let Place::Server { server, name, .. } = &scratch.place {
+            let admin = admin_session(server)?;
+            let created = server.engine().server().create_database(&admin, name, options);
+            created.map_err(|error| lacks_create_privilege(&admin, error))?;
+        }
+        Ok(scratch)
+    }
+
+    /// Only takes a name, for [`ScratchDb::copy_from`] to make the database under.
+    pub fn reserve(server: Option<&Server>, folder: &ScratchFolder) -> Result<ScratchDb> {
         let id = format!("{:012x}", rand::random::<u64>() >> 16);
         let Some(server) = server else {
             let path = folder.join(&format!("{id}.{}", Engine::EMBEDDED.capabilities().schemes[0]));
@@ -97,12 +108,6 @@ impl ScratchDb {
         let (url, name) = (DbUrl::Server(Box::new(server.clone())), marked_name(&id));
         remove_stale_databases(&url)?;
         let _lock = lock(&url, &name)?.ok_or_else(|| Error::unavailable(format!("{name} is in use")))?;
-        let admin = admin_session(&url)?;
-        server
-            .engine
-            .server()
-            .create_database(&admin, &name, options)
-            .map_err(|error| lacks_create_privilege(&admin, error))?;
         Ok(ScratchDb { url: server.with_database(&name), place: Place::Server { server: url, _lock, name } })
     }
 

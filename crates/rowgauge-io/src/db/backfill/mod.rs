@@ -30,6 +30,11 @@ pub trait Backfilling {
         &[]
     }
 
+    /// The share of the server's cache that a table takes once it has been updated, if a walk by key can be out of its order.
+    fn share_of_cache(&self, _db: &Db, _table: &Table) -> Result<Option<f64>> {
+        Ok(None)
+    }
+
     /// How a script reads one of its variables.
     fn variable(&self, name: &str) -> String;
 
@@ -211,6 +216,12 @@ impl Backfill {
             }
         };
         Sql { text, params }
+    }
+
+    /// The share of the server's cache that the table takes, if the order of its key is unrelated to that of its rows.
+    pub fn scattered_share_of_cache(&self, db: &Db) -> Result<Option<f64>> {
+        let is_scattered = self.is_in_place() && self.walked.is_scattered(db)?;
+        if is_scattered { db.engine().share_of_cache(db, &self.target) } else { Ok(None) }
     }
 
     /// Readies a session for statements over ranges of keys.

@@ -53,8 +53,8 @@ pub trait Driver: Send {
 
     fn run(&self, sql: &str) -> Result<()>;
 
-    /// Runs the dialect's bulk statement over rows laid end to end.
-    fn load(&self, _sql: &str, _width: usize, _values: &[Value]) -> Result<u64> {
+    /// Runs the dialect's bulk statement over rows laid end to end. `columns` are theirs, where those are known.
+    fn load(&self, _sql: &str, _width: usize, _columns: &[Column], _values: &[Value]) -> Result<u64> {
         refuse!("this database has no bulk path")
     }
 

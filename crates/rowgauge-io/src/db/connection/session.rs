@@ -263,9 +263,9 @@ impl Db {
     }
 
     /// Sends rows by the server's bulk path, and returns how many it stored.
-    pub(crate) fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
+    pub(crate) fn load(&self, sql: &str, width: usize, columns: &[Column], values: &[Value]) -> Result<u64> {
         self.record();
-        self.send(false, |driver| driver.load(sql, width, values))
+        self.send(false, |driver| driver.load(sql, width, columns, values))
     }
 
     #[doc(hidden)]

@@ -135,7 +135,7 @@ impl Driver for MysqlDriver {
         Ok(self.connection()?.query_drop(sql)?)
     }
 
-    fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
+    fn load(&self, sql: &str, width: usize, _: &[Column], values: &[Value]) -> Result<u64> {
         let mut data = Vec::with_capacity(values.iter().map(|value| value.byte_len() + 12).sum());
         driver::push_tab_separated(&mut data, values, width, crate::row::push_hex);
         let mut connection = self.connection()?;

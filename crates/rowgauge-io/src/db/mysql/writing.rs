@@ -128,7 +128,7 @@ impl Writing for Mysql {
             if set.is_empty() { "" } else { " SET " },
             set.join(", "),
         );
-        db.load(&sql, target.columns.len(), values)
+        db.load(&sql, target.columns.len(), &target.columns, values)
     }
 
     fn explain_refusal(&self, target: &Target, refusal: Details) -> Details {

@@ -20,6 +20,13 @@ impl Backfilling for Postgres {
         &[("enable_seqscan", "off"), ("jit", "off")]
     }
 
+    /// An update keeps each row's old version beside its new one.
+    fn share_of_cache(&self, db: &Db, table: &Table) -> Result<Option<f64>> {
+        let sql =
+            "SELECT 2.0 * pg_total_relation_size(to_regclass(\0)) / pg_size_bytes(current_setting('shared_buffers'))";
+        Ok(db.list(sql, &[table.quoted.as_str().into()])?.concat().parse().ok().filter(|&share| share > 0.0))
+    }
+
     fn variable(&self, name: &str) -> String {
         name.to_owned()
     }

@@ -5,6 +5,7 @@
 use std::fmt::LowerExp;
 use std::str::FromStr;
 
+use super::binary_input::HEADER;
 use super::text::columns_changed;
 use crate::db::connection::row_builder::RowBuilder;
 use crate::error::Result;
@@ -15,7 +16,8 @@ use crate::row::{Column, EachRow, Value, push_uuid};
 /// The types whose text we can spell ourselves.
 #[derive(Clone, Copy)]
 pub enum Form {
-    Integer,
+    /// Of this many bytes.
+    Integer(usize),
     Text,
     Jsonb,
     Blob,
@@ -33,7 +35,9 @@ impl Form {
     /// None for a type whose text only the server knows.
     pub fn of(column: &Column) -> Option<Form> {
         Some(match column.sql_type.as_str() {
-            "int2" | "int4" | "int8" => Form::Integer,
+            "int2" => Form::Integer(2),
+            "int4" => Form::Integer(4),
+            "int8" => Form::Integer(8),
             "text" | "varchar" | "bpchar" | "name" | "json" | "enum" => Form::Text,
             "jsonb" => Form::Jsonb,
             "bytea" => Form::Blob,
@@ -53,7 +57,7 @@ impl Form {
     #[inline(always)]
     fn decode<'a>(self, bytes: &'a [u8], out: &'a mut Vec<u8>) -> Option<Value<'a>> {
         match self {
-            Form::Integer => return integer(bytes).map(Value::Int),
+            Form::Integer(_) => return integer(bytes).map(Value::Int),
             Form::Text => return Some(Value::Text(bytes)),
             Form::Jsonb => return bytes.strip_prefix(&[1]).map(Value::Text),
             Form::Blob => return Some(Value::Blob(bytes)),
@@ -73,7 +77,6 @@ impl Form {
 /// Hands over the row that one COPY message holds, if it holds one.
 #[inline]
 pub fn emit_row(row: &mut RowBuilder, message: &[u8], forms: &[Form], each: &mut EachRow) -> Result<()> {
-    const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
     let (width, mut rest) =
         message.strip_prefix(HEADER).unwrap_or(message).split_first_chunk().ok_or_else(columns_changed)?;
     match i16::from_be_bytes(*width) {

@@ -14,7 +14,7 @@ use tokio_postgres::{Client, SimpleQueryMessage};
 
 use super::admin::SESSION_WORK;
 use super::pooler::{self, NEW_TYPE_LOOKUPS, Pooled};
-use super::{Postgres, binary, login, settings, text, types};
+use super::{Postgres, binary, binary_input, login, settings, text, types};
 use crate::db::connection::row_builder::RowBuilder;
 use crate::db::driver::{self, Access, Cancel, Connect, Driver, Fetch, root_cause};
 use crate::db::observer::{Event, notify};
@@ -32,6 +32,7 @@ pub struct PostgresDriver {
     row: RefCell<RowBuilder>,
     abandoned: Cell<bool>,
     in_transaction: Cell<bool>,
+    loads_binary: Cell<bool>,
     pooled: Option<Pooled>,
     /// The digits after the point that the type `money` keeps.
     money_scale: Option<u32>,
@@ -74,6 +75,7 @@ impl Connect for Postgres {
             row: RefCell::default(),
             abandoned: Cell::new(false),
             in_transaction: Cell::new(false),
+            loads_binary: Cell::new(true),
             pooled: None,
             money_scale: None,
         };
@@ -231,15 +233,31 @@ impl Driver for PostgresDriver {
         self.exchange(sql).map(drop)
     }
 
-    fn load(&self, sql: &str, width: usize, values: &[Value]) -> Result<u64> {
+    /// A value that only the server can read refuses its rows, and makes the later ones go as text.
+    fn load(&self, sql: &str, width: usize, columns: &[Column], values: &[Value]) -> Result<u64> {
         // Small pieces let the server work on one while we spell the next.
         const ROWS_PER_PIECE: usize = 256;
+        let first = &values[..values.len().min(ROWS_PER_PIECE * width)];
+        let forms = columns.iter().map(binary::Form::of).collect::<Option<Vec<_>>>().filter(|forms| {
+            !forms.is_empty()
+                && self.loads_binary.get()
+                && binary_input::push_rows(&mut Vec::new(), forms, first).is_some()
+        });
         let copy = async {
             self.row.try_borrow().map_err(|_| driver::connection_in_use())?;
-            let mut sink = pin!(self.client().copy_in::<_, Bytes>(sql).await?);
+            let sql = format!("{sql}{}", if forms.is_some() { " (FORMAT binary)" } else { "" });
+            let mut sink = pin!(self.client().copy_in::<_, Bytes>(&sql).await?);
+            let mut start = if forms.is_some() { binary_input::HEADER } else { &[] };
             for rows in values.chunks(ROWS_PER_PIECE * width) {
-                let mut piece = Vec::with_capacity(rows.iter().map(|value| value.byte_len() + 12).sum());
-                driver::push_tab_separated(&mut piece, rows, width, text::push_escaped_blob);
+                let mut piece = Vec::with_capacity(rows.iter().map(|value| value.byte_len() + 14).sum());
+                piece.extend_from_slice(std::mem::take(&mut start));
+                match &forms {
+                    Some(forms) => binary_input::push_rows(&mut piece, forms, rows).ok_or_else(|| {
+                        self.loads_binary.set(false);
+                        Error::rejected(String::new())
+                    })?,
+                    None => driver::push_tab_separated(&mut piece, rows, width, text::push_escaped_blob),
+                }
                 sink.send(piece.into()).await?;
             }
             Ok(sink.finish().await?)

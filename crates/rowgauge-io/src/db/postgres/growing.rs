@@ -77,7 +77,7 @@ impl Growing for Postgres {
     }
 
     fn add_rows(&self, db: &Db, table: &str, width: usize, values: &[Value]) -> Result<()> {
-        db.load(&format!("COPY {table} FROM STDIN"), width, values).map(drop)
+        db.load(&format!("COPY {table} FROM STDIN"), width, &[], values).map(drop)
     }
 
     fn insert_into(&self, table: &str, columns: &str) -> String {

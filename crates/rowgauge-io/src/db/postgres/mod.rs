@@ -5,6 +5,8 @@ pub mod admin;
 mod backfill;
 #[cfg(feature = "postgres")]
 mod binary;
+#[cfg(feature = "postgres")]
+mod binary_input;
 mod catalog;
 #[cfg(feature = "postgres")]
 mod connection;

@@ -132,7 +132,7 @@ impl Writing for Postgres {
 
     fn load(&self, db: &Db, target: &Target, values: &[Value]) -> Result<u64> {
         let copy = format!("COPY {} ({}) FROM STDIN", target.table.quoted, target.all(|at| target.name(at)));
-        db.load(&copy, target.columns.len(), values)
+        db.load(&copy, target.columns.len(), &target.columns, values)
     }
 
     fn stage(&self, target: &Target) -> Option<(String, Stage)> {

@@ -298,7 +298,7 @@ impl Batch {
             numbered.push(Value::Int(number));
             numbered.extend_from_slice(row);
         }
-        self.db.load(stage.load, self.width + 1, &numbered)?;
+        self.db.load(stage.load, self.width + 1, &[], &numbered)?;
         self.check_unchangeable(|| stage.name.to_owned(), &[])?;
         self.db.execute_as_is(&self.target.staged_statement(stage.name), &[])
     }
