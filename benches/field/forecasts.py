@@ -24,6 +24,8 @@ from jobs import FORMS, Job
 MIB = 1024 * 1024
 BUDGET = 512 * MIB
 RSS_DISTANCE, TIME_DISTANCE = 25, 10
+DEFAULT_FORECAST = 10_000_000
+FACTS = ["rss", "time", "full-size"]
 COLLECTED = ["java", "node"]
 # With a load of more than this for each core, a time by the clock says nothing.
 MOST_LOAD = 1.0
@@ -38,6 +40,8 @@ class Fact:
     time: float
     cpu: float
     was_busy: bool
+    # The seconds that its copy took to grow.
+    growing: float
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Forecast:
 WRITING_VERBS = ("INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "WITH", "CALL", "COPY", "CREATE", "ALTER", "DROP")
 # Growing takes longer than most runs, so the jobs that only read share their copies.
 shared_copies: dict[tuple[object, ...], Database] = {}
+growing_seconds: dict[tuple[object, ...], float] = {}
 atexit.register(lambda: [copy.drop() for copy in shared_copies.values()])
 
 
@@ -87,6 +92,10 @@ class Study:
         log = f"{done.stderr}{done.stdout}Status {done.returncode} after {time.monotonic() - started:.0f} s\n"
         self.results.parent.with_name(f"{self.name}.log").write_text(log)
 
+    def environment(self) -> Json:
+        environment: Json = json.loads(self.results.read_text())["environment"]
+        return environment
+
     def judged(self, rows: int) -> Json:
         """The sweep as this rowgauge concludes it for another size."""
         command = [self.rowgauge, "report", str(self.results), "--forecast", str(rows), "--format", "json"]
@@ -101,7 +110,9 @@ class Study:
             copy = shared_copies[key] = ENGINES[job.database]()
             with development(job, self.form) as database:
                 options = ["--db", copy.address, "--grow", database.address, "--table", job.table]
+                started = time.monotonic()
                 subprocess.run([self.rowgauge, "seed", *options, "--rows", str(rows)], check=True, capture_output=True)
+                growing_seconds[key] = time.monotonic() - started
         return key
 
     def run_plainly(self, rows: int) -> Fact:
@@ -116,7 +127,7 @@ class Study:
             shared_copies.pop(key).drop()
         _, kib, seconds, user, system = map(float, done.stderr.splitlines()[-1].split())
         was_busy = os.getloadavg()[0] > MOST_LOAD * (os.cpu_count() or 1)
-        return Fact(done.returncode, kib * 1024, seconds, user + system, was_busy)
+        return Fact(done.returncode, kib * 1024, seconds, user + system, was_busy, growing_seconds[key])
 
     def fact(self, rows: int, may_run: bool) -> Fact | None:
         file = self.facts / f"{self.name}.{rows}.json"
@@ -137,7 +148,7 @@ def verdict(memory: Forecast | None) -> str:
     return "fits" if memory.high <= BUDGET else "too large"
 
 
-def judge(study: Study, most_seconds: float, tally: dict[str, list[Forecast]], verdicts: list[str]) -> str:
+def judge(study: Study, options: argparse.Namespace, tally: dict[str, list[Forecast]], verdicts: list[str]) -> str:
     measured = [point for point in study.judged(1)["points"] if point["outcome"] == "ok"]
     if not measured:
         verdicts.append("undecided")
@@ -145,10 +156,10 @@ def judge(study: Study, most_seconds: float, tally: dict[str, list[Forecast]], v
     largest = measured[-1]["rows"]
     far, near = (study.judged(distance * largest) for distance in [RSS_DISTANCE, TIME_DISTANCE])
 
-    def fact(strategy: Json, distance: int) -> Fact | None:
+    def fact(strategy: Json, rows: int, purpose: str) -> Fact | None:
         cost = forecast(strategy, "time") or forecast(strategy, "cpu")
-        is_cheap = cost is not None and cost.value <= most_seconds
-        found = study.fact(distance * largest, is_cheap and len(measured) == len(strategy["points"]))
+        is_cheap = cost is not None and cost.value <= options.most_seconds and purpose in options.facts
+        found = study.fact(rows, is_cheap and len(measured) == len(strategy["points"]))
         return found if found and found.status == 0 else None
 
     memory, growth = forecast(far, "rss"), far["growth"]["rss"]
@@ -157,12 +168,12 @@ def judge(study: Study, most_seconds: float, tally: dict[str, list[Forecast]], v
     is_wrong = growth != "unclear" and (growth != "flat") != keeps_rows
     parts = [f"{largest:>8}", f"{growth:<9}", f"{said:<9}"]
     if memory:
-        if real := fact(far, RSS_DISTANCE):
+        if real := fact(far, RSS_DISTANCE * largest, "rss"):
             memory = replace(memory, fact=real.rss)
             tally["RSS, JVM and Node" if study.job.language in COLLECTED else "RSS"].append(memory)
             is_wrong |= said != "undecided" and (said == "fits") != (real.rss <= BUDGET)
         parts.append(f"RSS {memory.value / MIB:.0f} MiB {memory}")
-    real = fact(near, TIME_DISTANCE)
+    real = fact(near, TIME_DISTANCE * largest, "time")
     was_busy = bool(real and real.was_busy) or any("slowdown" in point for point in measured[-2:])
     for metric in ["time", "cpu"]:
         if duration := forecast(near, metric):
@@ -170,6 +181,8 @@ def judge(study: Study, most_seconds: float, tally: dict[str, list[Forecast]], v
                 duration = replace(duration, fact=getattr(real, metric))
                 tally[metric].append(duration)
             parts.append(f"{metric} {duration.value:.1f} s {duration}")
+    if real := fact(study.judged(DEFAULT_FORECAST), DEFAULT_FORECAST, "full-size"):
+        parts.append(f"{(real.growing + real.time) / study.environment()['seconds']:.0f}x sooner")
     verdicts.append("wrong" if is_wrong else "undecided" if said == "undecided" else "right")
     return "  ".join(parts) + ("  WRONG" if is_wrong else "")
 
@@ -181,12 +194,14 @@ def main() -> int:
     parser.add_argument("--half", choices=jobs.HALVES)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
     parser.add_argument("--most-seconds", metavar="S", type=float, default=600, help="make no run that would take longer")
+    parser.add_argument("--facts", nargs="*", choices=FACTS, default=FACTS[:2], help="the real runs to make")
     parser.add_argument("--no-sweeps", action="store_true", help="pass over jobs that have not been swept")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
 
     tally: dict[str, list[Forecast]] = {name: [] for name in ["RSS", "RSS, JVM and Node", "time", "cpu"]}
     verdicts: list[str] = []
+    sweeps: list[Json] = []
     for job, form in ((job, form) for job in jobs.load() if options.half in (None, job.half) for form in FORMS):
         study = Study(job, form, str(options.rowgauge.resolve()), options.out.resolve())
         if not any(name in study.name for name in options.names or [""]):
@@ -194,9 +209,14 @@ def main() -> int:
         if not study.results.exists() and not options.no_sweeps:
             study.sweep()
         if study.results.exists():
-            print(f"{study.name:32}{judge(study, options.most_seconds, tally, verdicts)}", flush=True)
+            print(f"{study.name:32}{judge(study, options, tally, verdicts)}", flush=True)
+            sweeps.append(study.environment())
 
     print("\nVerdicts: " + ", ".join(f"{verdicts.count(kind)} {kind}" for kind in ["right", "wrong", "undecided"]))
+    if sweeps:
+        seconds = [sweep["seconds"] for sweep in sweeps]
+        outside = median(1 - sweep["seconds_in_trials"] / sweep["seconds"] for sweep in sweeps)
+        print(f"Sweeps: median {median(seconds):.0f} s, most {max(seconds):.0f} s; a median of {outside:.0%} outside trials")
     for name, forecasts in tally.items():
         if forecasts:
             errors = [abs(one.error) for one in forecasts]

@@ -76,7 +76,10 @@ impl<'a> Pair<'a> {
         match finding.kind {
             FindingKind::WholeResult | FindingKind::Leak => !self.has_risen(Metric::Rss),
             kind => {
+                let was_sent =
+                    |text: &String| self.was.sql.as_ref().is_some_and(|sql| sql.statements.contains_key(text));
                 self.base.undecided.contains_key(&kind)
+                    && finding.statement.as_ref().is_some_and(was_sent)
                     && !self.has_risen(Metric::Statements)
                     && !self.has_risen(Metric::DbWork)
             }

@@ -46,6 +46,13 @@ fn sum<'a>(counts: impl Iterator<Item = &'a Counts>) -> [f64; 2] {
     counts.map(|counts| counts.figures()).fold([0.0; 2], |sum, figures| [sum[0] + figures[0], sum[1] + figures[1]])
 }
 
+/// The first table that a statement names.
+fn table_of(statement: &Option<String>) -> Option<String> {
+    let statement = statement.as_ref()?.to_lowercase().replace(['"', '`'], "");
+    let mut words = statement.split([' ', '(', ')', ',']).filter(|word| !word.is_empty());
+    words.find(|word| ["from", "update", "into", "table", "on"].contains(word)).and(words.next()).map(str::to_owned)
+}
+
 fn statements_at(strategy: &StrategyResult, rows: u64) -> Option<BTreeMap<String, Counts>> {
     let sql =
         strategy.ok_points().find(|point| point.rows == rows)?.sql.as_ref().filter(|sql| sql.not_measured.is_none())?;
@@ -64,13 +71,15 @@ impl RecordedStatements {
         Some(RecordedStatements { rows, statements, findings })
     }
 
-    /// A statement whose text has changed keeps its finding, as long as the kind has no more findings than it had.
+    /// A statement whose text has changed keeps its finding, as long as its table has no more of that kind than it had.
     fn new_findings<'a>(&self, strategy: &'a StrategyResult) -> impl Iterator<Item = &'a Finding> {
         strategy.findings.iter().filter(|finding| {
-            let kind = finding.kind;
-            let was_there = self.findings.contains(&(kind, finding.statement.clone()));
-            let now = strategy.findings.iter().filter(|other| other.kind == kind).count();
-            !was_there && now > self.findings.iter().filter(|(other, _)| *other == kind).count()
+            let is_alike = |kind, statement: &Option<String>| {
+                kind == finding.kind && table_of(statement) == table_of(&finding.statement)
+            };
+            let was_there = self.findings.contains(&(finding.kind, finding.statement.clone()));
+            let now = strategy.findings.iter().filter(|other| is_alike(other.kind, &other.statement)).count();
+            !was_there && now > self.findings.iter().filter(|(kind, statement)| is_alike(*kind, statement)).count()
         })
     }
 

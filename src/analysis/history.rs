@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::metrics::Models;
 use crate::results::metric::Nature;
-use crate::results::{FindingKind, Metric, Results, StrategyResult, median};
+use crate::results::{FindingKind, Metric, Outcome, Results, StrategyResult, median};
 
 /// A level is the median of up to this many runs.
 const WINDOW: usize = 5;
@@ -29,6 +29,7 @@ pub struct Step {
 pub enum Change {
     Level { metric: Metric, before: f64, after: f64 },
     Finding { kind: FindingKind, is_new: bool },
+    Outcome(Outcome),
 }
 
 /// The least share by which a level moves in a step, and the runs that must show it on each side.
@@ -81,11 +82,12 @@ impl<'a> History<'a> {
         let mut sorted: Vec<_> = results.iter().collect();
         sorted.sort_by_key(|run| {
             let started = run.environment.started.parse::<jiff::Timestamp>().ok();
-            (run.environment.commit.as_ref().map(|commit| commit.time).or(started), started)
+            let commit = run.environment.commit.as_ref().map(|commit| (commit.time, commit.place_in_second));
+            (commit.or(started.map(|started| (started, 0))), started)
         });
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for run in sorted {
-            for job in run.strategies.iter().filter(|job| job.last_ok().is_some()) {
+            for job in run.strategies.iter().filter(|job| job.outcome() != Outcome::NotRun) {
                 let key =
                     (&run.job, &run.options.data, &run.options.engine, &job.name, run.lone_job().map(|job| &job.does));
                 groups.entry(key).or_default().push((run, job));
@@ -121,6 +123,9 @@ impl<'a> History<'a> {
         let same_machine =
             |one: usize, other: usize| runs[one].0.environment.machine == runs[other].0.environment.machine;
         let mut all = finding_steps(&runs);
+        let outcome = |run: usize| runs[run].1.outcome();
+        let turns = (0..runs.len()).filter(|&run| outcome(run) != run.checked_sub(1).map_or(Outcome::Ok, outcome));
+        all.extend(turns.map(|run| Step { run, change: Change::Outcome(outcome(run)) }));
         // Where a live heap is known, RSS follows the garbage.
         for (&metric, values) in
             figures.iter().filter(|(metric, _)| **metric != Metric::Rss || !figures.contains_key(&Metric::LiveHeap))

@@ -285,3 +285,28 @@ fn on_a_busy_machine_the_pick_goes_by_cpu_time() {
     let verdict = concluded(vec![busy("fast", 1.0, 7.0), busy("slow", 1.3, 4.0)], 512).verdict;
     assert!(verdict.sentences[0].starts_with("Use fast") && verdict.sentences[0].contains("about 10 s"), "{verdict:?}");
 }
+
+/// Pages of a join in Node, whose plan changes a little with the size.
+#[test]
+fn one_slight_bend_of_a_count_does_not_make_time_quadratic() {
+    let sizes = [4_000, 16_000, 64_000, 256_000, 1_024_000];
+    let work = [8038.0, 32_134.0, 113_021.0, 453_318.0, 2_028_760.0];
+    let paging = StrategyResult {
+        work_unit: Some(WorkUnit::RowsExamined),
+        ..job(&sizes, &[(DbWork, &work), (Time, &[0.13, 0.13, 0.24, 0.60, 2.24])])
+    };
+    let growth = judged(paging).growth;
+    assert!(growth[&DbWork] != Quadratic && growth[&Time] == Linear, "{growth:?}");
+}
+
+/// Ranges of UUIDs on PostgreSQL, which took 10.5 s at 1.6M rows.
+#[test]
+fn a_walk_by_a_random_key_slows_once_the_cache_is_full() {
+    let walk = job(&[40_000, 80_000, 160_000], &[(DbWork, &[8e4, 16e4, 32e4]), (Time, &[0.08, 0.15, 0.29])]);
+    let time = |outgrows_cache_at| {
+        let models = super::metrics::Models::fit(&StrategyResult { outgrows_cache_at, ..walk.clone() });
+        models.get(Time).unwrap().at(1.6e6)
+    };
+    assert!(time(None).high < 4.0 && time(Some(2_000_000)) == time(None));
+    assert!((time(Some(340_000)).value / 10.5 - 1.0).abs() < 0.1);
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use rowgauge_io::db::scratch::ScratchFolder;
@@ -23,6 +24,8 @@ pub struct Checkout {
     pub files: BTreeSet<PathBuf>,
     /// The files that one side lacks, or has otherwise.
     pub changed: BTreeSet<PathBuf>,
+    /// The working tree's Python environments, which cannot be copied.
+    pub environments: Vec<PathBuf>,
     scratch: ScratchFolder,
 }
 
@@ -49,7 +52,7 @@ fn write_files(repository: &Path, commit: &str, to: &Path, index: &Path) -> Resu
     Ok(files)
 }
 
-fn are_equal(one: &Path, other: &Path) -> bool {
+pub fn are_equal(one: &Path, other: &Path) -> bool {
     let contents = |path: &Path| hash_of(read_buffered(path).ok()?, std::io::sink()).ok();
     match [one, other].map(|path| path.symlink_metadata().ok()) {
         [Some(a), Some(b)] if a.is_symlink() && b.is_symlink() => one.read_link().ok() == other.read_link().ok(),
@@ -84,10 +87,33 @@ impl Checkout {
         let edited = files.iter().filter(|path| !are_equal(&root.join(path), &working_root.join(path))).cloned();
         let changed = new.filter(is_own).chain(edited).collect();
 
+        let environments = copier.environments;
         let here = std::env::current_dir()?.canonicalize()?;
         let folder = root.join(here.strip_prefix(working_root).unwrap_or(Path::new("")));
         fs::create_dir_all(&folder).on("create", &folder)?;
-        Ok(Checkout { commit, root, working_root: repository.root.clone(), folder, files, changed, scratch })
+        Ok(Checkout {
+            commit,
+            root,
+            working_root: repository.root.clone(),
+            folder,
+            files,
+            changed,
+            environments,
+            scratch,
+        })
+    }
+
+    /// Gives the checkout a link to each Python environment that it lacks. Returns whether it has one of its own.
+    pub fn link_environments(&self) -> Result<bool> {
+        let (own, lacking): (Vec<_>, Vec<_>) = self.environments.iter().partition(|path| self.root.join(path).exists());
+        for link in lacking.iter().map(|path| (self.working_root.join(path), self.root.join(path))) {
+            link.1
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| symlink(&link.0, &link.1))
+                .on("create", &link.1)?;
+        }
+        Ok(!own.is_empty())
     }
 
     /// Where a file of the working tree is in the checkout. None if it is outside the repository.

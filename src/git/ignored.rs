@@ -30,11 +30,13 @@ pub struct Copier<'a> {
     to: &'a Path,
     left_out: Vec<PathBuf>,
     bytes: u64,
+    /// The Python environments that it has passed over.
+    pub environments: Vec<PathBuf>,
 }
 
 impl<'a> Copier<'a> {
     pub fn new(from: &'a Path, to: &'a Path, left_out: Vec<PathBuf>) -> Copier<'a> {
-        Copier { from, to, left_out, bytes: 0 }
+        Copier { from, to, left_out, bytes: 0, environments: Vec::new() }
     }
 
     pub fn takes(&self, path: &Path) -> bool {
@@ -48,11 +50,15 @@ impl<'a> Copier<'a> {
         let (from, to) = (self.from.join(path), self.to.join(path));
         // A running program may remove its files meanwhile.
         let Ok(file) = from.symlink_metadata() else { return Ok(()) };
-        let is_linked = is_python_environment(&from) || file.is_file() && file.len() > LARGEST_FILE;
+        if file.is_dir() && is_python_environment(&from) {
+            self.environments.push(path.to_owned());
+            return Ok(());
+        }
+        let is_linked = file.is_file() && file.len() > LARGEST_FILE;
         // What was compiled from the working tree's code must not pass for the commit's.
         let is_cache = from.ends_with("__pycache__") || from.ends_with(".git") || from.join("CACHEDIR.TAG").exists();
-        let is_taken = to.symlink_metadata().is_ok_and(|there| !there.is_dir() || !file.is_dir() || is_linked);
-        if is_taken || is_cache && !is_linked || !self.takes(path) {
+        let is_taken = to.symlink_metadata().is_ok_and(|there| !there.is_dir() || !file.is_dir());
+        if is_taken || is_cache || !self.takes(path) {
             return Ok(());
         }
         to.parent().map_or(Ok(()), fs::create_dir_all).on("create", &to)?;

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use rowgauge_io::error::{Error, Result, refuse};
 use rowgauge_io::text::secret;
 
-pub use self::checkout::Checkout;
+pub use self::checkout::{Checkout, are_equal};
 pub use self::ignored::is_dependency_folder;
 use crate::results::Commit;
 
@@ -74,7 +74,15 @@ impl Repository {
         let about = text(self.git().args(["log", "-1", "--no-show-signature", "--format=%ct %s", &id, "--"]))?;
         let (seconds, subject) = about.split_once(' ').unwrap_or((&about, ""));
         let time = seconds.parse().ok().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
-        Ok(Commit { id, time: time.unwrap_or_default(), subject: secret::redact(subject), has_changes: false })
+        let since = format!("--max-age={seconds}");
+        let place_in_second = text(self.git().args(["rev-list", "--count", &since, &id, "--"]))?.parse().unwrap_or(0);
+        Ok(Commit {
+            id,
+            place_in_second,
+            time: time.unwrap_or_default(),
+            subject: secret::redact(subject),
+            has_changes: false,
+        })
     }
 
     /// HEAD, and whether the working tree differs from it.

@@ -15,35 +15,38 @@ use crate::config::Config;
 use crate::dataset::data::Data;
 use crate::git::Checkout;
 use crate::job::{Code, Strategy};
+use crate::meter::log::last_lines;
 use crate::meter::watch::{self, Ending, Limits};
 use crate::results::{Check, Results, Status, StrategyResult};
-use crate::trial::Base;
+use crate::trial::{Base, Built, installed_packages};
 
 const LONGEST_BUILD: Duration = Duration::from_secs(3600);
 
 /// Checks the commit out, and builds both sides.
-pub fn check_out(config: &Config) -> Result<Option<Checkout>> {
+pub fn check_out(config: &Config) -> Result<Option<(Checkout, Built)>> {
     let Some(name) = &config.against else { return Ok(None) };
     let checkout = Checkout::new(name, config.report.as_deref())?;
-    if let Some(build) = config.build.as_deref().map(|text| UserCommand::parse(text, true)).transpose()? {
-        // The working tree comes last, so that anything that the two share is left as it wants it.
-        for (side, folder) in [("the base", Some(checkout.folder.as_path())), ("the working tree", None)] {
-            let log = checkout.scratch_file("build.log");
-            let (mut command, file) = (build.plain().in_folder(folder).command(), File::create(&log)?);
-            command.stdout(file.try_clone()?).stderr(file);
-            let ending = watch::run(&mut command, Limits { time: LONGEST_BUILD, memory: u64::MAX }, true)?.ending;
-            if !matches!(ending, Ending::Exited(status) if status.success()) {
-                let last_lines = crate::meter::log::last_lines(&log);
-                return Err(Error::unavailable(format!("--build `{}` failed in {side}\n{last_lines}", build.shown)));
-            }
+    let Some(build) = config.build.as_deref().map(|text| UserCommand::parse(text, true)).transpose()? else {
+        return checkout.link_environments().map(|_| Some((checkout, Built::No)));
+    };
+    let run = |side: &str, folder: Option<&Path>| {
+        let log = checkout.scratch_file("build.log");
+        let (mut command, file) = (build.plain().in_folder(folder).command(), File::create(&log)?);
+        command.stdout(file.try_clone()?).stderr(file);
+        match watch::run(&mut command, Limits { time: LONGEST_BUILD, memory: u64::MAX }, true)?.ending {
+            Ending::Exited(status) if status.success() => Ok(installed_packages(&checkout)),
+            _ => Err(Error::unavailable(format!("--build `{}` failed in {side}\n{}", build.shown, last_lines(&log)))),
         }
-    }
-    Ok(Some(checkout))
+    };
+    // The working tree comes last, so that anything that the two share is left as it wants it.
+    let (for_base, for_working_tree) = (run("the base", Some(&checkout.folder))?, run("the working tree", None)?);
+    let is_apart = checkout.link_environments()? || for_base == for_working_tree;
+    Ok(Some((checkout, if is_apart { Built::Apart } else { Built::IntoOneEnvironment })))
 }
 
 /// Adds the base's form of each strategy. `data_of` opens the data that some options name.
 pub fn base(
-    checkout: Checkout,
+    (checkout, built): (Checkout, Built),
     config: &Config,
     data: &Data,
     strategies: &mut Vec<Strategy>,
@@ -74,7 +77,7 @@ pub fn base(
     if let Some(file) = source.and_then(|source| checkout.counterpart(source)).filter(|file| !file.exists()) {
         file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&file)).on("create", &file)?;
     }
-    Ok(Base::new(checkout, own, config.build.is_some(), &programs.iter().map(String::as_str).collect::<Vec<_>>()))
+    Ok(Base::new(checkout, own, built, &programs.iter().map(String::as_str).collect::<Vec<_>>()))
 }
 
 impl Session {

@@ -22,6 +22,7 @@ use strum::VariantArray;
 pub use self::row_cost::RowCost;
 pub use self::strategy::{AnyResult, Code, Need, Strategy};
 pub use self::task::{COPY_TABLE, REDIS_VARIABLE, Task};
+pub use self::update::chunk_loop;
 
 /// What must be done. It defines the right result.
 #[derive(
@@ -113,11 +114,6 @@ pub trait Job {
     /// What it changes on its own tables, if it is a backfill.
     fn backfill(&self, _db: &Db, _source: &Source) -> Result<Option<Backfill>> {
         Ok(None)
-    }
-
-    /// The statements that do what a strategy does, for a migration.
-    fn script(&self, _strategy: &Strategy, _backfill: &Backfill) -> Option<String> {
-        None
     }
 
     /// Leaves in the cache what an earlier run would have.

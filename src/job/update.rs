@@ -38,19 +38,6 @@ impl Job for Update {
         Backfill::copying(subscriptions, "task_id", Table::open(db, "tasks")?, &FIELDS).map(Some)
     }
 
-    /// Only a loop over ranges can run without an application, so it stands for the other ways to work in chunks.
-    fn script(&self, strategy: &Strategy, backfill: &Backfill) -> Option<String> {
-        let in_one_session = format!("-- One session does all of it here. The forecast is for {}.\n", strategy.name);
-        match strategy.base_name.as_str() {
-            _ if !strategy.is_built_in() || !backfill.is_in_place() => None,
-            "set-based" | "load-all" => Some(backfill.single_statement()),
-            "per-row" => Some(backfill.script(Form::Update, 1)),
-            "batched-update" => Some(backfill.script(Form::Update, strategy.chunk)),
-            "batched-upsert" => Some(backfill.script(Form::Upsert, strategy.chunk)),
-            _ => Some(in_one_session + &backfill.script(Form::Update, strategy.chunk)),
-        }
-    }
-
     fn serial_strategy(&self) -> Option<&'static str> {
         Some("batched-update")
     }
@@ -64,6 +51,16 @@ impl Job for Update {
             ("subscriptions", &["id", "task_id", "subscriber_id", "lookup_id", "tags", "expires_at"]),
             ("tasks", &["id", "title", "subscriber_id", "lookup_id", "tags", "expires_at"]),
         ]
+    }
+}
+
+/// The loop that does in a migration what a built-in strategy does, and its chunk. None for the single statement.
+/// Only a loop over ranges can run without an application, so it stands for the other ways to work in chunks.
+pub fn chunk_loop(strategy: &Strategy) -> Option<(Form, u64)> {
+    match strategy.base_name.as_str() {
+        "set-based" | "load-all" => None,
+        "per-row" => Some((Form::Update, 1)),
+        _ => Some((if strategy.needs(Upsert) { Form::Upsert } else { Form::Update }, strategy.chunk)),
     }
 }
 

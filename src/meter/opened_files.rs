@@ -1,4 +1,4 @@
-//! Tells which files of some folders were opened, by any process.
+//! Tells which files of some folders were opened for reading, by any process.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -15,13 +15,14 @@ impl OpenedFiles {
     pub fn watch(folders: &BTreeSet<PathBuf>) -> Option<OpenedFiles> {
         use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
         let events = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok()?;
-        let watch =
-            |folder: &PathBuf| Some((inotify::add_watch(&events, folder, WatchFlags::OPEN).ok()?, folder.clone()));
+        let watch = |folder: &PathBuf| {
+            Some((inotify::add_watch(&events, folder, WatchFlags::CLOSE_NOWRITE).ok()?, folder.clone()))
+        };
         let folders = folders.iter().filter(|folder| folder.is_dir()).map(watch).collect::<Option<_>>()?;
         Some(OpenedFiles { events, folders })
     }
 
-    /// The kernel keeps the first 16,384 openings, and a program loads its code before its data.
+    /// The kernel keeps the first 16,384 events, and a program loads its code before its data.
     pub fn finish(self) -> BTreeSet<PathBuf> {
         use rustix::fs::inotify::{ReadFlags, Reader};
         use std::os::unix::ffi::OsStrExt;

@@ -10,7 +10,7 @@ use super::chart::{Chart, Series};
 use super::html::{Figure, figures};
 use super::{Format, changes, markdown, tables, terminal};
 use crate::analysis::history::{Change, History, Step};
-use crate::results::{Metric, Results};
+use crate::results::{Metric, Outcome, Results};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const MOST_BARS: usize = 40;
@@ -68,6 +68,7 @@ fn steps(history: &History) -> Option<Table> {
         .with("what", false, &history.steps, |step| match step.change {
             Change::Level { metric, .. } => Some(label(history, metric).into()),
             Change::Finding { kind, .. } => Some(kind.to_string().into()),
+            Change::Outcome(_) => Some("result".into()),
         })
         .with("before", true, &history.steps, |step| {
             level(step).map(|(metric, before, _)| metric.format(before).into())
@@ -75,6 +76,8 @@ fn steps(history: &History) -> Option<Table> {
         .with("after", true, &history.steps, |step| level(step).map(|(metric, _, after)| metric.format(after).into()))
         .with("change", true, &history.steps, |step| match step.change {
             Change::Level { metric, before, after } => Some(changes::judged_change(metric, before, after)),
+            Change::Outcome(Outcome::Ok) => Some(Cell::toned("ok again", Tone::Good)),
+            Change::Outcome(outcome) => Some(Cell::toned(outcome.to_string(), Tone::Bad)),
             Change::Finding { is_new: true, .. } => Some(Cell::toned("new", Tone::Bad)),
             Change::Finding { is_new: false, .. } => Some(Cell::toned("gone", Tone::Good)),
         })
@@ -128,7 +131,7 @@ pub fn render(results: &[Results], format: Format) -> Result<String> {
     };
     let sections = History::all(results).iter().map(section).collect::<Result<Vec<_>>>()?;
     if sections.is_empty() {
-        refuse!("none of these results has a strategy that finished");
+        refuse!("none of these results has a strategy that was run");
     }
     let as_text = |title: fn(&str) -> String, table: fn(&Table) -> String| {
         let blocks = sections.iter().flat_map(|section| {

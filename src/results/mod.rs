@@ -135,6 +135,8 @@ pub struct Commit {
     pub id: String,
     /// When it was committed.
     pub time: jiff::Timestamp,
+    /// Its place among the commits of that second, of which a rebase makes many.
+    pub place_in_second: u64,
     /// The first line of its message.
     pub subject: String,
     /// Whether tracked files had been changed since.

@@ -6,12 +6,14 @@ mod explain;
 mod plans;
 mod prove_index;
 mod record;
+mod script;
 mod sizes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
+use rowgauge_io::db::backfill::Form;
 use rowgauge_io::error::{Error, Result, refuse};
 use rowgauge_io::text::units;
 
@@ -56,6 +58,8 @@ pub struct Sweep {
     plans_checked: BTreeSet<(usize, String)>,
     /// The strategies that have done the user's backfill in several chunks.
     has_run_in_chunks: BTreeSet<usize>,
+    /// For each form of a backfill's loop that has been tried, what was wrong with it.
+    script_faults: BTreeMap<Form, Option<String>>,
     progress: ProgressBar,
     /// Each size that has been set up, and the rows that it really had.
     sizes_set_up: Vec<(u64, u64)>,
@@ -104,6 +108,7 @@ impl Sweep {
             plans_as_large: false,
             plans_checked: BTreeSet::new(),
             has_run_in_chunks: BTreeSet::new(),
+            script_faults: BTreeMap::new(),
         }
     }
 

@@ -57,10 +57,12 @@ impl Sweep {
         let strategy = &self.strategies[index];
         let mut trial = ended.map_or_else(|| self.runner.run(fixture, strategy, purpose), Ok)?;
         let seconds = trial.figures.get(&Metric::Time).copied().filter(|_| trial.outcome == Outcome::Ok);
-        let result = &mut self.results[index];
+        if trial.outcome == Outcome::Ok && strategy.is_built_in() && self.results[index].script.is_none() {
+            self.results[index].script = self.script(fixture, index)?;
+        }
+        let (strategy, result) = (&self.strategies[index], &mut self.results[index]);
         result.outgrows_cache_at =
             fixture.outgrows_cache_at.filter(|_| strategy.is_built_in() && !strategy.needs(Need::NoOrder));
-        result.script = fixture.backfill.as_ref().and_then(|backfill| job.script(strategy, backfill));
         if result.points.last().is_none_or(|point| point.rows != rows) {
             result.points.push(Point { rows, fits_cache: fixture.fits_cache(strategy.workers), ..Point::default() });
         }

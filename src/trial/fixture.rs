@@ -44,6 +44,8 @@ pub struct Fixture {
     seeded: Option<ScratchDb>,
     file_bytes: Option<u64>,
     is_base: bool,
+    /// At the first size of two sides: whether `--migrate` wrote, and the schema that it left.
+    migration: Option<(bool, String)>,
     /// The state that trials start from, where that is not the seeded one.
     start: Option<ScratchDb>,
     /// Where a trial that may write runs.
@@ -62,6 +64,12 @@ fn data_rows(db: &Db, source: Option<&Source>) -> Result<u64> {
     };
     let count = |table| Ok(db.number(&format!("SELECT count(*) FROM {table}"), &[])?.unwrap_or(0).unsigned_abs());
     tables.iter().map(count).sum()
+}
+
+fn schema(db: &Db) -> Result<String> {
+    let tables = Table::all_names(db)?.iter().map(|name| Table::find(db, name)).collect::<Result<Vec<_>>>()?;
+    let parts = tables.iter().flatten().map(|table| (&table.name, &table.columns, &table.indexes));
+    Ok(serde_json::to_string(&parts.collect::<Vec<_>>()).expect("tables are plain data"))
 }
 
 fn has_schema_of(job: &dyn Job, db: &Db, source: &Source) -> Result<bool> {
@@ -85,6 +93,13 @@ impl Fixture {
                 Ok(of_base) => Ok(Box::new(of_base)),
             });
         }
+        let of_base = fixture.of_base.iter().flatten().find_map(|of_base| of_base.migration.as_ref());
+        if let (Some(base), Some((wrote, schema)), Some((base_wrote, base_schema))) =
+            (&runner.base, &fixture.migration, of_base)
+        {
+            // A migrator may write a log each time that it runs.
+            base.has_migrated.set(Some(schema != base_schema || *wrote && !base_wrote));
+        }
         Ok(fixture)
     }
 
@@ -100,12 +115,14 @@ impl Fixture {
             },
             None => {
                 let seeded = data.fill(rows, &runner.folder, runner.folder_of(is_base), progress)?;
+                let mut migration = None;
                 if let Some(command) = &runner.migrate {
-                    let asks = base.filter(|base| !is_base && base.has_migrated.get().is_none());
+                    let asks = base.filter(|base| base.has_migrated.get().is_none());
                     let before = asks.map(|_| seeded.write_mark()).transpose()?;
                     runner.run_migration(command, &Fixture::at(rows, seeded.url().clone()), is_base)?;
-                    if let Some((base, before)) = asks.zip(before) {
-                        base.has_migrated.set(Some(before.is_none() || before != seeded.write_mark()?));
+                    if let Some(before) = before {
+                        migration =
+                            Some((before.is_none() || before != seeded.write_mark()?, schema(&seeded.connect()?)?));
                     }
                     seeded.settle()?;
                 }
@@ -121,7 +138,17 @@ impl Fixture {
                 };
                 let data_rows = data_rows(&db, source.as_ref())?;
                 let (file_bytes, seeded) = (seeded.file_bytes(), Some(seeded));
-                Fixture { data_rows, source, backfill, is_known, seeded, file_bytes, is_base, ..Fixture::at(rows, url) }
+                Fixture {
+                    data_rows,
+                    source,
+                    backfill,
+                    is_known,
+                    seeded,
+                    file_bytes,
+                    is_base,
+                    migration,
+                    ..Fixture::at(rows, url)
+                }
             }
         };
         let (url, source) = (fixture.url.clone(), fixture.source.clone());
@@ -162,6 +189,11 @@ impl Fixture {
         self.expect(runner).map(|()| true)
     }
 
+    pub(super) fn fault_in_unsteady_columns(&self, runner: &Runner, db: &DbUrl) -> Result<Option<String>> {
+        let Some((single, seeded)) = self.single_statement.as_ref().zip(self.seeded.as_ref()) else { return Ok(None) };
+        single.fault_in_unsteady_columns(runner, seeded, db)
+    }
+
     /// A chunk so small that the user's backfill takes several, if there can be one.
     pub fn small_chunk(&self) -> Option<u64> {
         Some(self.single_statement.as_ref()?.rows.div_ceil(4)).filter(|&rows| rows > 0)
@@ -179,6 +211,7 @@ impl Fixture {
             data_rows: rows,
             file_bytes: None,
             is_base: false,
+            migration: None,
             of_base: None,
             backfill: None,
             outgrows_cache_at: None,

@@ -21,7 +21,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::base::Base;
+pub use self::base::{Base, Built, installed_packages};
 pub use self::fixture::Fixture;
 pub use self::runner::{Fencing, Runner};
 pub use self::single_statement::Clauses;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rowgauge_io::db::scratch::ScratchFolder;
-use rowgauge_io::db::{DbUrl, cost};
+use rowgauge_io::db::{Db, DbUrl, cost};
 use rowgauge_io::error::{Error, Result};
 
 use super::churn::Churner;
@@ -172,16 +172,7 @@ impl Runner {
                 let ordered =
                     fixture.source.as_ref().is_some_and(|source| source.is_ordered()) && !strategy.needs(Need::NoOrder);
                 let strictness = Strictness { exact, ordered: ordered && strategy.is_built_in() };
-                let asks_verify = !strategy.is_built_in() || !exports;
-                fixture.verifier.judge(&mut trial, &db, output.clone(), strictness, asks_verify)?;
-                // The second run comes after the judged one, so a clock that moved before that has moved for it too.
-                if trial.outcome == Outcome::WrongOutput && fixture.finds_unsteady_columns(self)? {
-                    (trial.outcome, trial.detail, trial.evidence) = Default::default();
-                    fixture.verifier.judge(&mut trial, &db, output, strictness, asks_verify)?;
-                }
-                trial
-                    .left_out
-                    .extend(self.unsteady_columns.borrow().iter().map(|name| format!("the values of {name}")));
+                self.judge(fixture, &mut trial, &db, output, strictness, !strategy.is_built_in() || !exports)?;
             }
         }
         if copies {
@@ -196,6 +187,42 @@ impl Runner {
             None => !runs_in_place,
         };
         Ok((trial, wrote))
+    }
+
+    fn judge(
+        &self,
+        fixture: &mut Fixture,
+        trial: &mut Trial,
+        db: &DbUrl,
+        output: Option<Place>,
+        strictness: Strictness,
+        asks_verify: bool,
+    ) -> Result<()> {
+        fixture.verifier.judge(trial, db, output.clone(), strictness, asks_verify)?;
+        // The second run comes after the judged one, so a clock that moved before that has moved for it too.
+        if trial.outcome == Outcome::WrongOutput && fixture.finds_unsteady_columns(self)? {
+            (trial.outcome, trial.detail, trial.evidence) = Default::default();
+            fixture.verifier.judge(trial, db, output, strictness, asks_verify)?;
+        }
+        if trial.outcome == Outcome::Ok
+            && let Some(fault) = fixture.fault_in_unsteady_columns(self, db)?
+        {
+            (trial.outcome, trial.detail) = (Outcome::WrongOutput, Some(fault));
+        }
+        trial.left_out.extend(self.unsteady_columns.borrow().iter().map(|name| format!("the values of {name}")));
+        Ok(())
+    }
+
+    /// Does the job on a fresh copy, outside any trial. Returns what went wrong, in words that hold no row's value.
+    pub fn rehearse(&self, fixture: &mut Fixture, work: impl FnOnce(&Db) -> Result<()>) -> Result<Option<String>> {
+        let (db, mut trial) = (fixture.fresh_copy(self, None)?, Trial::default());
+        match work(&Db::write_within(&db, self.limits.time)?) {
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            Err(Error::TimedOut(_)) => return Ok(Some("it did not end".into())),
+            Err(_) => return Ok(Some("the database refused it".into())),
+            Ok(()) => self.judge(fixture, &mut trial, &db, None, Strictness { exact: true, ordered: false }, false)?,
+        }
+        Ok((trial.outcome != Outcome::Ok).then(|| "it left other rows than the single statement".into()))
     }
 
     /// Puts aside what the last trial left.

@@ -7,7 +7,7 @@ use rowgauge_io::db::{Access, Db, DbUrl, Table};
 use rowgauge_io::error::{Result, refuse};
 
 use super::Runner;
-use super::digest::{Digest, Place, RowSet};
+use super::digest::{Digest, Place, RowHasher, RowSet};
 use crate::job::Expected;
 
 /// What the user wrote.
@@ -28,10 +28,23 @@ pub struct SingleStatement {
     unchanged: Vec<String>,
 }
 
-fn digest(url: &DbUrl, query: &str) -> Result<Digest> {
+fn rows(url: &DbUrl, query: &str) -> Result<RowSet> {
     let columns = Db::connect(url, Access::ReadOnly)?.describe(query)?;
-    let digest = RowSet { columns, place: Place::Query(url.clone(), query.to_owned().into(), None) }.digest()?;
-    Ok(Digest { order: 0, ..digest })
+    Ok(RowSet { columns, place: Place::Query(url.clone(), query.to_owned().into(), None) })
+}
+
+fn digest(url: &DbUrl, query: &str) -> Result<Digest> {
+    Ok(Digest { order: 0, ..rows(url, query)?.digest()? })
+}
+
+/// One for each row.
+fn hashes(url: &DbUrl, query: &str) -> Result<Vec<u64>> {
+    let (rows, mut hasher, mut hashes) = (rows(url, query)?, RowHasher::default(), Vec::new());
+    rows.each(&mut |row| {
+        hashes.push(hasher.hash(&rows.columns, row).1 as u64);
+        Ok(())
+    })?;
+    Ok(hashes)
 }
 
 fn agree(one: &ScratchDb, other: &ScratchDb, query: &str) -> Result<bool> {
@@ -81,6 +94,33 @@ impl SingleStatement {
         let others = self.unchanged.iter().map(|name| (name.clone(), format!("SELECT * FROM {name}")));
         let same = |(name, query)| Expected::SameAs { name, query, database: self.after.url().clone() };
         [target].into_iter().chain(others).map(same).collect()
+    }
+
+    /// An unsteady column must still have changed in the rows in which the single statement changes it, and in no others.
+    pub fn fault_in_unsteady_columns(
+        &self,
+        runner: &Runner,
+        before: &ScratchDb,
+        found: &DbUrl,
+    ) -> Result<Option<String>> {
+        /// A new value may equal the old one by chance.
+        const FEW_ROWS: usize = 2;
+        let (key, table) = (self.backfill.key_names().join(", "), &self.backfill.target().quoted);
+        for name in runner.unsteady_columns.borrow().iter() {
+            let query = format!("SELECT {} FROM {table} ORDER BY {key}", found.engine().quote(name));
+            let (old, expected) = (hashes(before.url(), &query)?, hashes(self.after.url(), &query)?);
+            let differing = |url: &DbUrl| -> Result<usize> {
+                let rows = old.iter().zip(&expected).zip(hashes(url, &query)?);
+                Ok(rows.filter(|((old, expected), new)| (old == expected) != (*old == new)).count())
+            };
+            let rows = differing(found)?;
+            if rows > FEW_ROWS && rows > FEW_ROWS + 3 * differing(run(runner, &self.backfill, before)?.0.url())? {
+                return Ok(Some(format!(
+                    "it does not change {name} in the same rows as the single statement: {rows} differ"
+                )));
+            }
+        }
+        Ok(None)
     }
 
     /// Runs it again, and returns the columns in which the two runs differ, as by a clock or by chance.

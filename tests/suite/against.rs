@@ -50,7 +50,7 @@ INSERT INTO orders (customer_id) SELECT id FROM customers, (VALUES (1), (2))",
         (".gitignore", "*.db\n/tmp\n/vendor\n/reports\n/dist\n__pycache__\n"),
     ];
     files.iter().for_each(|(name, text)| _ = site.write(name, text));
-    site.write("migrate.py", "import glob, sqlite3\ndb = sqlite3.connect('dev.db')\ndb.execute('SELECT 1 FROM orders')\nfor file in glob.glob('migrations/*'):\n    db.executescript(open(file).read())\n");
+    site.write("migrate.py", "import glob, sqlite3\ndb = sqlite3.connect('dev.db')\ndb.executescript('CREATE TABLE IF NOT EXISTS log (a); INSERT INTO log VALUES (1)')\nfor file in glob.glob('migrations/*'):\n    db.executescript(open(file).read())\n");
     git(&site, "init --quiet --initial-branch=main");
     git(&site, "add .");
     git(&site, "commit --quiet --message=first");
@@ -103,6 +103,13 @@ fn the_same_files_on_both_sides_do_not_pass() {
     site.write("dist/shop.py", PER_ROW);
     let built = "-- env PYTHONPATH=dist:vendor python3 job.py";
     says(site.run(&format!("{CHECK} {built}"), 3), &["dist/shop.py is not in git", "--build"]);
+    let absolute = format!(
+        "--build 'cp src/shop.py dist' -- env PYTHONPATH={}:vendor python3 job.py",
+        site.path("dist").display()
+    );
+    says(site.run(&format!("{CHECK} {absolute}"), 3), &["dist/shop.py from outside its own checkout"]);
+    site.write("vendor/shop.py", PER_ROW);
+    says(site.run(&format!("{CHECK} -- env PYTHONPATH=vendor python3 job.py"), 3), &["vendor/shop.py is not in git"]);
     says(site.run(&format!("{CHECK} --build 'cp src/shop.py dist' {built}"), 1), &["new query-per-row"]);
 }
 
@@ -115,6 +122,13 @@ fn each_side_gets_its_own_schema() {
     assert_eq!(site.rows("SELECT name FROM sqlite_schema WHERE type = 'index'"), ["by_customer"]);
     site.sql("DROP INDEX by_customer");
     says(check(&site, "--migrate 'python3 migrate.py'", 3), &["already has the working tree's migrations"]);
+}
+
+#[test]
+fn the_same_kind_of_finding_on_another_table_is_new() {
+    let site = project(PER_ROW);
+    site.write("src/shop.py", PER_ROW.replace("name FROM customers", "customer_id FROM orders"));
+    says(check(&site, "", 1), &["new query-per-row"]);
 }
 
 #[test]

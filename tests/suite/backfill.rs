@@ -8,7 +8,7 @@ use rowgauge::{Outcome, Results};
 use crate::support::*;
 
 on!(every database: strategies_agree_on_any_key, offset_is_wrong_where_the_update_ends_the_condition, the_printed_statements_do_the_update,
-    what_cannot_work_is_refused_before_the_sweep, a_clock_or_chance_is_not_a_wrong_result);
+    what_cannot_work_is_refused_before_the_sweep, a_clock_or_chance_is_not_a_wrong_result, a_script_copes_with_an_awkward_key);
 on!([sqlite]: a_command_is_held_to_the_single_statement, an_upsert_is_left_out_where_a_trigger_would_tell, the_pick_keeps_to_the_wait);
 
 const TABLES: [&str; 3] = ["by_id", "by_uuid", "by_pair"];
@@ -119,6 +119,21 @@ fn the_printed_statements_do_the_update(site: &Site) {
     }
 }
 
+/// On SQLite the key may hold NULLs, on PostgreSQL a column has the name of a block's variable, and on MySQL the key passes 2^63.
+fn a_script_copes_with_an_awkward_key(site: &Site) {
+    let (key, start) = site.by_engine(("TEXT", 0), ("BIGINT", 0), ("BIGINT UNSIGNED", 18_446_744_073_709_000_000u64));
+    let rows: Vec<_> = (1..=120).map(|row| format!("({}, 0)", start + row)).collect();
+    site.sql(&format!(
+        "CREATE TABLE kinds (id INT); CREATE TABLE t (k {key} PRIMARY KEY, found INT); INSERT INTO t VALUES {}",
+        rows.join(", ")
+    ));
+    let options = "--strategy batched-update --chunk 7 --rows 30,60,120 --forecast 120 --budget 1GiB --max-wait 1h";
+    let (results, _) = compare(site, "t", &format!("--set 'found = found + 1' {options}"), 0);
+    site.sql(site.by_engine("INSERT INTO t VALUES (NULL, 0)", "SELECT 1", "DO 1"));
+    run_script(site, results.script().unwrap());
+    assert_eq!(site.rows("SELECT DISTINCT found FROM t"), ["1"]);
+}
+
 fn what_cannot_work_is_refused_before_the_sweep(site: &Site) {
     fill(site);
     site.sql("CREATE TABLE heap (a INT, b INT); INSERT INTO heap VALUES (1, 2), (2, 2)");
@@ -136,6 +151,8 @@ fn what_cannot_work_is_refused_before_the_sweep(site: &Site) {
         ("by_pair --set 'id = id + 1'", "part of the key"),
         ("by_id --where 'qty = 1'", "add --set"),
     ];
+    site.sql("CREATE TABLE loose (a INT UNIQUE, b INT); INSERT INTO loose VALUES (1, 2), (2, 2)");
+    cases.extend((site.engine != Engine::Sqlite).then_some(("loose --set 'b = 1'", "may hold NULLs")));
     cases.extend((site.engine != Engine::Sqlite).then_some(("heap --set 'b = 1'", "no key that a backfill can walk")));
     for (options, reason) in cases {
         let printed = site.run(&format!("compare update --grow DB --keep kinds --rows 100 --table {options}"), 2);
@@ -164,6 +181,10 @@ fn a_command_is_held_to_the_single_statement(site: &Site) {
     let (results, _) = compare(site, "by_id", &format!("--set 'qty = qty + 1' --rows 200 {}", commands.join(" ")), 1);
     assert_eq!(not_right(&results), [("partial", Outcome::WrongOutput), ("careless", Outcome::WrongOutput)]);
     assert!(results.strategy("batched-update").is_some());
+
+    let chance = "--set 'qty = random()' --where 'kind = 1' --rows 200 --strategy set-based";
+    let (results, _) = compare(site, "by_id", &format!("{chance} {}", command("everywhere", "")), 1);
+    assert_eq!(not_right(&results), [("everywhere", Outcome::WrongOutput)]);
 }
 
 fn an_upsert_is_left_out_where_a_trigger_would_tell(site: &Site) {

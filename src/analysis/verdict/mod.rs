@@ -204,7 +204,11 @@ impl Judge<'_> {
             .iter()
             .filter_map(|(metric, show)| Some(show(rough_in_unit(*metric, forecast(strategy, *metric)?))))
             .collect();
-        format!("about {} at {}", parts.join(" and "), self.size)
+        if parts.is_empty() {
+            format!("at {}", self.size)
+        } else {
+            format!("about {} at {}", parts.join(" and "), self.size)
+        }
     }
 
     fn reason(&self, pick: &StrategyResult, tied: &[&StrategyResult]) -> String {

@@ -114,8 +114,12 @@ impl Observed {
         let samples: Vec<_> = log.iter().filter_map(sample).collect();
         let Some(&(first, ..)) = samples.first() else { return };
         let (mut before, mut high, mut rises, mut bursts) = (first, first, BTreeMap::new(), BTreeMap::new());
+        let mut still_rising = 0.0;
         for run in samples.chunk_by(|a, b| a.1 == b.1 && line_of(&a.2) == line_of(&b.2)) {
             let (top, stack) = (run.iter().map(|sample| sample.0).fold(before, f64::max), &run[0].2);
+            // The line before went on rising after its last sample, by about as much as between two of them.
+            before += (run[0].0 - before).clamp(0.0, 2.0 * still_rising);
+            still_rising = run.windows(2).map(|pair| pair[1].0 - pair[0].0).fold(0.0, f64::max);
             rises.entry(line_of(stack)).or_insert_with(Vec::new).push(top - before);
             keep_largest(&mut bursts, Held { stack: stack.clone(), bytes: top - before, ..Held::default() });
             self.highs.extend((top > high).then(|| (stack.clone(), top - high)));

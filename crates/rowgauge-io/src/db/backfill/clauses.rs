@@ -34,6 +34,9 @@ impl Piece<'_> {
 /// The clause without its own keyword, its comments and a closing `;`.
 fn pieces(engine: Engine, sql: &str, keyword: Keyword) -> Result<Vec<Piece<'_>>> {
     use Keyword::*;
+    if sql.contains("/*!") || sql.contains("/*M!") {
+        refuse!("write it without a comment that the server runs");
+    }
     let tokens = engine.tokens(sql);
     if tokens.is_empty() && !sql.is_empty() {
         refuse!("a quote or comment is not closed");
@@ -94,6 +97,9 @@ pub fn assignments(engine: Engine, table: &Table, sql: &str) -> Result<Vec<Assig
             [Token::Word(column)] => table.column(&column.value),
             [Token::Word(of), Token::Period, Token::Word(column)] if of.value.eq_ignore_ascii_case(&table.name) => {
                 table.column(&column.value)
+            }
+            [Token::Word(_), Token::LBracket | Token::Period, ..] => {
+                refuse!("set a whole column of the table, not a part of one")
             }
             _ => refuse!("{FORM}"),
         };

@@ -1,32 +1,30 @@
 //! A backfill as a script for the database's own client, to put into a migration.
 
-use super::{Backfill, Form};
+use super::engine::Script;
+use super::parts::{Backfill, Form};
+use crate::db::Db;
 use crate::db::paging::{Filter, Key, Sql};
-use crate::row::Value;
-
-/// A loop over chunks. Each statement of its body commits by itself.
-pub struct Script {
-    /// Each with the column that it holds a value of. The loop ends when the first is NULL.
-    pub variables: Vec<(String, String)>,
-    pub start: Vec<String>,
-    pub body: Vec<String>,
-}
-
-impl Script {
-    /// A line for each statement.
-    pub fn lines(statements: &[String], indent: &str) -> String {
-        statements.iter().map(|statement| format!("{indent}{statement};\n")).collect()
-    }
-}
+use crate::error::Result;
+use crate::row::{Column, Kind, Value};
 
 impl Backfill {
     pub fn single_statement(&self) -> String {
         format!("{};\n", self.statement(Form::Update, &Filter::default()).text)
     }
 
-    /// Each round finds the last key of its chunk, changes the rows up to that, and finds the first key of the next.
     pub fn script(&self, form: Form, chunk: u64) -> String {
-        let (source, engine, table) = (&self.walked, self.walked.engine, &self.target.quoted);
+        self.walked.engine.script(&self.chunk_loop(form, chunk))
+    }
+
+    pub fn run_script(&self, db: &Db, form: Form, chunk: u64) -> Result<()> {
+        db.engine().run_script(db, &self.chunk_loop(form, chunk))
+    }
+
+    /// Each round finds the last key of its chunk, changes the rows up to that, and finds the first key of the next.
+    fn chunk_loop(&self, form: Form, chunk: u64) -> Script {
+        let (mut source, engine, table) = (self.walked.clone(), self.walked.engine, &self.target.quoted);
+        // A variable keeps its column's type, so it needs none of a parameter's casts.
+        source.fetched.fill(Column::new("", Kind::Other));
         let names = |end: &str| -> Vec<_> {
             let suffix = |number| if source.key.len() > 1 { format!("_{number}") } else { String::new() };
             (1..=source.key.len()).map(|number| format!("chunk_{end}{}", suffix(number))).collect()
@@ -50,11 +48,11 @@ impl Backfill {
             engine.assign(&first, &first_of(&format!("{table} WHERE {after_last}"), &order)),
         ];
         let columns = self.key_names().into_iter().map(|name| format!("{table}.{name}"));
-        engine.script(&Script {
+        Script {
             variables: first.iter().chain(&last).cloned().zip(columns.cycle()).collect(),
             start: engine.assign(&first, &first_of(table, &order)),
             body: body.concat(),
-        })
+        }
     }
 
     /// A condition on the key, with each parameter's text in the place of its mark. A name may hold that mark too.

@@ -30,13 +30,27 @@ impl Backfilling for Mysql {
     }
 
     fn script(&self, script: &Script) -> String {
+        let [create, call, drop] = self.procedure(script);
         format!(
             "-- Outside any transaction, since it commits each chunk. Only the mysql client needs DELIMITER.\n\
-             DELIMITER //\nCREATE PROCEDURE backfill_in_chunks()\nBEGIN\n{}  WHILE {} IS NOT NULL DO\n{}    COMMIT;\n  \
-             END WHILE;\nEND //\nDELIMITER ;\nCALL backfill_in_chunks();\nDROP PROCEDURE backfill_in_chunks;\n",
+             DELIMITER //\n{create} //\nDELIMITER ;\n{call};\n{drop};\n"
+        )
+    }
+
+    fn run_script(&self, db: &Db, script: &Script) -> Result<()> {
+        self.procedure(script).iter().try_for_each(|statement| db.run(statement))
+    }
+}
+
+impl Mysql {
+    fn procedure(&self, script: &Script) -> [String; 3] {
+        const NAME: &str = "backfill_in_chunks";
+        let create = format!(
+            "CREATE PROCEDURE {NAME}()\nBEGIN\n{}  WHILE {} IS NOT NULL DO\n{}    COMMIT;\n  END WHILE;\nEND",
             Script::lines(&script.start, "  "),
             self.variable(&script.variables[0].0),
             Script::lines(&script.body, "    "),
-        )
+        );
+        [create, format!("CALL {NAME}()"), format!("DROP PROCEDURE {NAME}")]
     }
 }

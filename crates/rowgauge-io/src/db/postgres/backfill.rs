@@ -38,7 +38,7 @@ impl Backfilling for Postgres {
     fn script(&self, script: &Script) -> String {
         let declared: Vec<_> = script.variables.iter().map(|(name, column)| format!("{name} {column}%TYPE")).collect();
         let block = format!(
-            "DECLARE\n{}BEGIN\n{}  WHILE {} IS NOT NULL LOOP\n{}    COMMIT;\n  END LOOP;\nEND",
+            "#variable_conflict use_column\nDECLARE\n{}BEGIN\n{}  WHILE {} IS NOT NULL LOOP\n{}    COMMIT;\n  END LOOP;\nEND",
             Script::lines(&declared, "  "),
             Script::lines(&script.start, "  "),
             script.variables[0].0,
@@ -47,5 +47,11 @@ impl Backfilling for Postgres {
         let quotes = (0..).map(|length| format!("${}$", "_".repeat(length)));
         let quote = quotes.into_iter().find(|quote| !block.contains(quote)).expect("the block is finite");
         format!("-- Outside any transaction, since it commits each chunk.\nDO {quote}\n{block} {quote};\n")
+    }
+
+    /// Behind a pooler each statement travels with its settings, and a block that is not alone may not commit.
+    fn run_script(&self, db: &Db, script: &Script) -> Result<()> {
+        let text = self.script(script);
+        db.run(&if db.is_pooled()? { text.replace("    COMMIT;\n  END LOOP;", "END LOOP;") } else { text })
     }
 }

@@ -5,13 +5,14 @@
 use std::fmt::LowerExp;
 use std::str::FromStr;
 
-use super::binary_input::HEADER;
 use super::text::columns_changed;
 use crate::db::connection::row_builder::RowBuilder;
 use crate::error::Result;
 use crate::row::calendar::{self, DAYS_TO_2000, MICROS_PER_DAY, two_digits};
 use crate::row::number::Decimal;
 use crate::row::{Column, EachRow, Value, push_uuid};
+
+pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 
 /// The types whose text we can spell ourselves.
 #[derive(Clone, Copy)]

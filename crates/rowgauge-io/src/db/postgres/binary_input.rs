@@ -10,7 +10,6 @@ use super::binary::Form;
 use crate::row::Value;
 use crate::row::number::Decimal;
 
-pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const EPOCH: Date = date(2000, 1, 1);
 
 /// Appends rows that are laid end to end. None if the server must read one of the values from its text.

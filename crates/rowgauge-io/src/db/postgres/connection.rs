@@ -247,7 +247,7 @@ impl Driver for PostgresDriver {
             self.row.try_borrow().map_err(|_| driver::connection_in_use())?;
             let sql = format!("{sql}{}", if forms.is_some() { " (FORMAT binary)" } else { "" });
             let mut sink = pin!(self.client().copy_in::<_, Bytes>(&sql).await?);
-            let mut start = if forms.is_some() { binary_input::HEADER } else { &[] };
+            let mut start = if forms.is_some() { binary::HEADER } else { &[] };
             for rows in values.chunks(ROWS_PER_PIECE * width) {
                 let mut piece = Vec::with_capacity(rows.iter().map(|value| value.byte_len() + 14).sum());
                 piece.extend_from_slice(std::mem::take(&mut start));

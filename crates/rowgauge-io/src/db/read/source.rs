@@ -167,6 +167,20 @@ impl Source {
         Source { width: self.fetched.len(), ..self.clone() }
     }
 
+    /// The same table, walked by its hidden key, if it has one.
+    pub(crate) fn by_rowid(&self) -> Option<Source> {
+        let (rowid, mut source) = (self.table.as_ref()?.rowid.clone()?, self.clone());
+        source.fetched.splice(self.width.., [Column { nullable: false, ..Column::new(&rowid, Kind::Integer) }]);
+        source.expressions.splice(self.width.., [rowid]);
+        let key = vec![KeyPart { column: self.width, value: self.width, descending: false, nullable: false }];
+        Some(Source { key, unpageable: None, split: vec![self.width], ..source })
+    }
+
+    pub(crate) fn is_by_rowid(&self) -> bool {
+        let rowid = self.table.as_ref().and_then(|table| table.rowid.as_ref());
+        matches!(&self.key[..], [only] if Some(&self.expressions[only.column]) == rowid)
+    }
+
     /// A table under another name, so that its conditions can stand in a join.
     pub(crate) fn aliased(mut self, alias: &str) -> Source {
         if let Some(table) = &mut self.table {
