@@ -256,10 +256,10 @@ impl Models {
                     (_, Nature::Memory) => evidence.memory(metric),
                     _ => evidence.own_model(metric),
                 };
-                let misses = strategy.outgrows_cache_at.filter(|_| nature == Nature::Duration && metric != Metric::Cpu);
+                let misses = strategy.scattering.filter(|_| nature == Nature::Duration && metric != Metric::Cpu);
                 let with_misses = |model: Model| {
                     let chunk = (model.growth == Growth::Flat).then(|| strategy.chunk.unwrap_or(1) as f64);
-                    model.with_misses(misses.map(|from| CacheMisses { from: from as f64, chunk }))
+                    model.with_misses(misses.map(|scattering| CacheMisses { scattering, chunk }))
                 };
                 models.0.insert(metric, model.map(with_misses));
             }

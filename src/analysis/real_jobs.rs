@@ -4,7 +4,8 @@ use super::convergence::{Convergence, Doubt};
 use super::gate;
 use super::model::Model;
 use crate::results::{
-    Growth::*, Metric, Metric::*, Outcome, Point, Results, SqlActivity, Status, StrategyResult, Usage, WorkUnit,
+    Growth::*, Metric, Metric::*, Outcome, Point, Results, Scattering, SqlActivity, Status, StrategyResult, Usage,
+    WorkUnit,
 };
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -303,8 +304,9 @@ fn one_slight_bend_of_a_count_does_not_make_time_quadratic() {
 #[test]
 fn a_walk_by_a_random_key_slows_once_the_cache_is_full() {
     let walk = job(&[40_000, 80_000, 160_000], &[(DbWork, &[8e4, 16e4, 32e4]), (Time, &[0.08, 0.15, 0.29])]);
-    let time = |outgrows_cache_at| {
-        let models = super::metrics::Models::fit(&StrategyResult { outgrows_cache_at, ..walk.clone() });
+    let time = |rows: Option<u64>| {
+        let scattering = rows.map(|outgrows_cache_at| Scattering { outgrows_cache_at, pages_per_row: 1.0 });
+        let models = super::metrics::Models::fit(&StrategyResult { scattering, ..walk.clone() });
         models.get(Time).unwrap().at(1.6e6)
     };
     assert!(time(None).high < 4.0 && time(Some(2_000_000)) == time(None));

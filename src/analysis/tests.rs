@@ -189,13 +189,13 @@ fn a_pick_is_provisional_while_a_faster_strategy_is_unclear() {
     assert!(text(3.0).contains("provisional: open ran faster") && !text(0.5).contains("provisional"));
 }
 
-/// They were concluded by an earlier version, and checked by hand.
+/// They were concluded by the released version.
 #[test]
 fn stored_sweeps_of_the_built_in_strategies_keep_their_classes_and_picks() {
     let samples = ["compare", "failed-check", "wrong-output"].map(|name| format!("tests/samples/{name}.json"));
-    let reports = ["export", "import", "update", "enrich"].map(|job| format!("reports/{job}/results.json"));
+    let sweeps = ["export", "import", "update", "enrich"].map(|job| format!("tests/samples/sweeps/{job}.json"));
     let mut changes = Vec::new();
-    for file in samples.iter().chain(&reports) {
+    for file in samples.iter().chain(&sweeps) {
         let stored = Results::load(format!("{}/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let mut again = Results { checks: Vec::new(), ..stored.clone() };
         super::conclude(&mut again);

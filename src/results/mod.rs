@@ -23,7 +23,7 @@ pub use self::metric::{Growth, Metric, WorkUnit};
 pub use self::point::{Churn, Figures, Outcome, Point};
 pub(crate) use self::point::{median, serialize_figures};
 pub use self::sql_activity::{Blocks, SqlActivity, TableLock, Usage, WritingTransaction};
-pub use self::strategy::{Cost, Estimate, Forecast, Profile, Site, StrategyResult};
+pub use self::strategy::{Cost, Estimate, Forecast, Profile, Scattering, Site, StrategyResult};
 
 pub(crate) const FORMAT: u32 = 1;
 

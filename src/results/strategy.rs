@@ -89,9 +89,9 @@ pub struct StrategyResult {
     /// The rows at which its RSS passes the budget.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outgrows_budget_at: Option<u64>,
-    /// The rows at which the table outgrows the server's cache, if it is walked by a random key.
+    /// Present if it walks a table whose rows are not stored in the order of its key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outgrows_cache_at: Option<u64>,
+    pub scattering: Option<Scattering>,
     /// How near it comes to the heap limit of the JVM or Node. Absent if its live heap does not grow.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heap_limit: Option<HeapLimit>,
@@ -226,4 +226,14 @@ impl StrategyResult {
     pub(crate) fn worst_churn(&self) -> Option<Churn> {
         self.points.iter().chain(&self.confirmed).filter_map(|point| point.churn).max_by_key(|churn| churn.wrong_rows())
     }
+}
+
+/// How a walk by a table's key jumps between its pages.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Scattering {
+    /// The rows at which the table outgrows the server's cache.
+    pub outgrows_cache_at: u64,
+    /// The share of rows that are on another page than the row before.
+    pub pages_per_row: f64,
 }

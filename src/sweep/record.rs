@@ -61,8 +61,7 @@ impl Sweep {
             self.results[index].script = self.script(fixture, index)?;
         }
         let (strategy, result) = (&self.strategies[index], &mut self.results[index]);
-        result.outgrows_cache_at =
-            fixture.outgrows_cache_at.filter(|_| strategy.is_built_in() && !strategy.needs(Need::NoOrder));
+        result.scattering = fixture.scattering.filter(|_| strategy.is_built_in() && !strategy.needs(Need::NoOrder));
         if result.points.last().is_none_or(|point| point.rows != rows) {
             result.points.push(Point { rows, fits_cache: fixture.fits_cache(strategy.workers), ..Point::default() });
         }

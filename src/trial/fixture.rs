@@ -15,6 +15,7 @@ use super::single_statement::SingleStatement;
 use super::verify::Verifier;
 use super::working_copy::WorkingCopy;
 use crate::job::{COPY_TABLE, Job, Strategy};
+use crate::results::Scattering;
 use crate::results::metric::SQLITE_CACHE_BYTES;
 
 /// The name of an import's file in the scratch folder.
@@ -27,8 +28,7 @@ pub struct Fixture {
     pub data_rows: u64,
     pub source: Option<Source>,
     pub backfill: Option<Backfill>,
-    /// The size from which a walk by its key misses the server's cache, if it ever does.
-    pub outgrows_cache_at: Option<u64>,
+    pub scattering: Option<Scattering>,
     /// Where that is the user's own.
     single_statement: Option<SingleStatement>,
     /// Whether the job knows its right result on these tables.
@@ -162,8 +162,10 @@ impl Fixture {
             if single.rows == 0 && data.has_every_kind_of_row(rows) {
                 refuse!("the update changes none of the {rows} rows, so there is nothing to measure; check --where");
             }
-            let share = backfill.scattered_share_of_cache(&seeded.connect()?)?;
-            fixture.outgrows_cache_at = share.map(|share| (rows as f64 / share) as u64);
+            fixture.scattering = backfill.scattered_page_use(&seeded.connect()?)?.map(|pages| Scattering {
+                outgrows_cache_at: (rows as f64 / pages.share_of_cache) as u64,
+                pages_per_row: pages.pages_per_row,
+            });
             fixture.single_statement = Some(single);
         }
         fixture.expect(runner).map(|()| fixture)
@@ -214,7 +216,7 @@ impl Fixture {
             migration: None,
             of_base: None,
             backfill: None,
-            outgrows_cache_at: None,
+            scattering: None,
             single_statement: None,
             is_known: true,
             plans_as_large: None,

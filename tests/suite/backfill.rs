@@ -10,6 +10,7 @@ use crate::support::*;
 on!(every database: strategies_agree_on_any_key, offset_is_wrong_where_the_update_ends_the_condition, the_printed_statements_do_the_update,
     what_cannot_work_is_refused_before_the_sweep, a_clock_or_chance_is_not_a_wrong_result, a_script_copes_with_an_awkward_key);
 on!([sqlite]: a_command_is_held_to_the_single_statement, an_upsert_is_left_out_where_a_trigger_would_tell, the_pick_keeps_to_the_wait);
+on!([postgres]: the_pages_that_a_walk_meets_are_counted);
 
 const TABLES: [&str; 3] = ["by_id", "by_uuid", "by_pair"];
 const SET: &str = "--set 'qty = qty + 1, note = (SELECT name FROM kinds WHERE kinds.id = kind)'";
@@ -206,4 +207,14 @@ fn the_pick_keeps_to_the_wait(site: &Site) {
     says(printed, &["keeps a writer's wait under 60 s", "set-based"]);
     let line = "check --grow DB --table by_id --set 'qty = 0' --strategy batched-update --chunk 500 --rows 2k,4k,8k --max-wait 1us";
     says(site.run(line, 1), &["FAILED batched-update, longest_transaction"]);
+}
+
+/// Seven shops share each page, so a walk by shop moves on far less often than one by UUID.
+fn the_pages_that_a_walk_meets_are_counted(site: &Site) {
+    fill(site);
+    let [by_id, by_uuid, by_pair] = TABLES.map(|table| {
+        let (results, _) = compare(site, table, "--set 'qty = qty + 1' --rows 10k --strategy batched-update", 0);
+        results.strategies[0].scattering.map_or(0.0, |scattering| scattering.pages_per_row)
+    });
+    assert!(by_id == 0.0 && by_uuid > 0.9 && by_pair < 0.2, "{by_id} {by_uuid} {by_pair}");
 }

@@ -113,11 +113,12 @@ pub fn caveats(results: &Results) -> Vec<String> {
         );
     }
     let unconfirmed = strategies.iter().filter(|strategy| strategy.confirmed.is_none() && strategy.last_ok().is_some());
-    if let Some(rows) =
-        unconfirmed.filter_map(|strategy| strategy.outgrows_cache_at).find(|&rows| rows < results.options.forecast)
+    if let Some(rows) = unconfirmed
+        .filter_map(|strategy| Some(strategy.scattering?.outgrows_cache_at))
+        .find(|&rows| rows < results.options.forecast)
     {
         sentences.push(format!(
-            "The key is random, and from about {} the table outgrows this server's cache. The forecasts allow for that, but not for reading from disk.",
+            "Rows are not stored in the order of the key, and from about {} the table outgrows this server's cache. The forecasts allow for that, but not for reading from disk.",
             units::rows(rough(rows as f64) as u64)
         ));
     }

@@ -4,6 +4,13 @@ use crate::db::dialect::Settings;
 use crate::db::{Db, Table};
 use crate::error::Result;
 
+pub struct PageUse {
+    /// The share of the server's cache that the table takes once it has been updated.
+    pub share_of_cache: f64,
+    /// The share of rows that are on another page than the row before.
+    pub pages_per_row: f64,
+}
+
 /// How a database runs a backfill in parts.
 pub trait Backfilling {
     /// Counts the triggers and rules of a table, by which an upsert would do more than an update.
@@ -20,8 +27,8 @@ pub trait Backfilling {
         &[]
     }
 
-    /// The share of the server's cache that a table takes once it has been updated, if a walk by key can be out of its order.
-    fn share_of_cache(&self, _db: &Db, _table: &Table) -> Result<Option<f64>> {
+    /// How a walk by these quoted columns meets a table's pages, where rows are not stored in the order of their key.
+    fn page_use(&self, _db: &Db, _table: &Table, _key: &[String]) -> Result<Option<PageUse>> {
         Ok(None)
     }
 

@@ -5,5 +5,5 @@ mod engine;
 mod parts;
 mod script;
 
-pub use self::engine::{Backfilling, Script};
+pub use self::engine::{Backfilling, PageUse, Script};
 pub use self::parts::{Backfill, Form};

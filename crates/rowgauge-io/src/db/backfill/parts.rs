@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::PageUse;
 use super::clauses::{self, Assignment};
 use crate::db::paging::{Filter, Key, Sql};
 use crate::db::table::Index;
@@ -187,10 +188,14 @@ impl Backfill {
         Sql { text, params }
     }
 
-    /// The share of the server's cache that the table takes, if the order of its key is unrelated to that of its rows.
-    pub fn scattered_share_of_cache(&self, db: &Db) -> Result<Option<f64>> {
-        let is_scattered = self.is_in_place() && self.walked.is_scattered(db)?;
-        if is_scattered { db.engine().share_of_cache(db, &self.target) } else { Ok(None) }
+    /// How a walk by the key meets the table's pages, if it often moves to another.
+    pub fn scattered_page_use(&self, db: &Db) -> Result<Option<PageUse>> {
+        const LEAST_PAGES_PER_ROW: f64 = 0.05;
+        // SQLite's rowid is no column, and rows are stored in its order.
+        let column = |&(at, _): &(usize, bool)| (at < self.target.columns.len()).then(|| self.name(at));
+        let key: Option<Vec<_>> = self.walked.order().iter().map(column).collect();
+        let Some(key) = key.filter(|_| self.is_in_place()) else { return Ok(None) };
+        Ok(db.engine().page_use(db, &self.target, &key)?.filter(|pages| pages.pages_per_row >= LEAST_PAGES_PER_ROW))
     }
 
     /// Readies a session for statements over ranges of keys.

@@ -1,10 +1,11 @@
 //! A backfill in parts on PostgreSQL: a DO block that commits.
 
 use super::Postgres;
-use crate::db::backfill::{Backfilling, Script};
+use crate::db::backfill::{Backfilling, PageUse, Script};
 use crate::db::dialect::Settings;
 use crate::db::{Db, Table};
 use crate::error::Result;
+use crate::row::Value;
 
 impl Backfilling for Postgres {
     fn count_triggers(&self, db: &Db, table: &Table) -> Result<Option<i64>> {
@@ -20,11 +21,20 @@ impl Backfilling for Postgres {
         &[("enable_seqscan", "off"), ("jit", "off")]
     }
 
-    /// An update keeps each row's old version beside its new one.
-    fn share_of_cache(&self, db: &Db, table: &Table) -> Result<Option<f64>> {
-        let sql =
+    fn page_use(&self, db: &Db, table: &Table, key: &[String]) -> Result<Option<PageUse>> {
+        let number = |sql: &str, params: &[Value]| db.list(sql, params).map(|found| found.concat().parse::<f64>().ok());
+        // An update keeps each row's old version beside its new one.
+        let share =
             "SELECT 2.0 * pg_total_relation_size(to_regclass(\0)) / pg_size_bytes(current_setting('shared_buffers'))";
-        Ok(db.list(sql, &[table.quoted.as_str().into()])?.concat().parse().ok().filter(|&share| share > 0.0))
+        let pages = format!(
+            "SELECT avg(is_new::int) FROM (SELECT page <> lag(page) OVER () AS is_new
+                FROM (SELECT (ctid::text::point)[0] AS page FROM {} AS t ORDER BY t.{} LIMIT 1000) AS walk) AS steps",
+            table.quoted,
+            key.join(", t.")
+        );
+        let share = number(share, &[table.quoted.as_str().into()])?.filter(|&share| share > 0.0);
+        let Some(share_of_cache) = share else { return Ok(None) };
+        Ok(number(&pages, &[])?.map(|pages_per_row| PageUse { share_of_cache, pages_per_row }))
     }
 
     fn variable(&self, name: &str) -> String {
