@@ -188,6 +188,11 @@ impl Base {
                 "both sides run the same packages: their builds install into one Python environment. Let --build make one in its own folder".into(),
             );
         }
+        // The watch cannot tell who opened a file. If the base read its own version, another program read the working tree's.
+        let has_own = |file: &PathBuf| {
+            !file.starts_with(&checkout.root) && checkout.counterpart(file).is_some_and(|own| opened.contains(&own))
+        };
+        let opened: BTreeSet<_> = opened.iter().filter(|file| !has_own(file)).cloned().collect();
         let within = |root| opened.iter().filter_map(move |file| file.strip_prefix(root).ok());
         let mut outside =
             within(&checkout.working_root).filter(|file| !checkout.working_root.join(file).starts_with(&checkout.root));

@@ -1,6 +1,8 @@
 //! `check --against`, and results over commits.
 
 use std::process::Command;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
 
 use rowgauge::results::Status;
 use rowgauge::{FindingKind, Results};
@@ -88,6 +90,22 @@ fn only_a_new_finding_fails_and_the_repository_stays_as_it_is() {
     says(check(&site, "", 0), &["has too is not new"]);
     let results = site.results();
     assert_eq!((results.strategies[0].findings.len(), results.base.unwrap().strategies[0].findings.len()), (1, 1));
+}
+
+#[test]
+fn another_reader_of_the_working_tree_is_not_taken_for_the_base() {
+    let site = project(JOINED);
+    site.write("src/shop.py", format!("# A comment.{JOINED}"));
+    let changed = site.path("src/shop.py");
+    let (checking, checked) = std::sync::mpsc::channel::<()>();
+    let reader = std::thread::spawn(move || {
+        while checked.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
+            std::fs::read(&changed).unwrap();
+        }
+    });
+    says(check(&site, "", 0), &["The gate passed"]);
+    drop(checking);
+    reader.join().unwrap();
 }
 
 #[test]
